@@ -18,7 +18,7 @@ add_library(harness STATIC
   comm/group.cpp comm/groups.cpp comm/lockstep.cpp comm/placement.cpp comm/world.cpp
   device/host.cpp device/open.cpp
   harness/buffers.cpp harness/checker.cpp harness/prepared_case.cpp harness/sampler.cpp harness/timer.cpp
-  harness/timeline.cpp harness/workload.cpp)
+  harness/timeline.cpp harness/turns.cpp harness/workload.cpp)
 target_link_libraries(harness PUBLIC base)
 
 if(LAYERBENCH_MPI)

@@ -17,6 +17,8 @@
 namespace layerbench::host {
 namespace {
 
+using CpuMask = std::array<cpu_set_t, 8>;  // one set ends at 1,024 CPUs
+
 // What follows `key` on its line, in files such as /proc/meminfo.
 std::string field(const std::string& path, std::string_view key) {
   std::ifstream file(path);
@@ -63,13 +65,23 @@ std::string processor_name(const std::string& root) {
 }
 
 std::vector<int> allowed_cpus() {
-  std::array<cpu_set_t, 8> mask{};  // one set ends at 1,024 CPUs
+  CpuMask mask{};
   if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) return {0};
   std::vector<int> cpus;
   for (std::size_t cpu = 0; cpu < 8 * sizeof mask; ++cpu) {
     if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(static_cast<int>(cpu));
   }
   return cpus;
+}
+
+void move_to(int cpu) {
+  CpuMask allowed{};
+  if (sched_getaffinity(0, sizeof allowed, allowed.data()) != 0) return;
+  if (!CPU_ISSET_S(cpu, sizeof allowed, allowed.data())) return;
+  CpuMask only{};
+  CPU_SET_S(cpu, sizeof only, only.data());
+  sched_setaffinity(0, sizeof only, only.data());
+  sched_setaffinity(0, sizeof allowed, allowed.data());
 }
 
 int count_cores(const std::vector<int>& cpus, const std::string& root) {

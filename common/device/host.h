@@ -14,6 +14,9 @@ std::string processor_name(const std::string& root = "");
 // The logical CPUs that this process may run on, in ascending order.
 std::vector<int> allowed_cpus();
 
+// Puts this thread on `cpu` if it may run there, without binding it.
+void move_to(int cpu);
+
 // Physical cores among `cpus`.
 int count_cores(const std::vector<int>& cpus, const std::string& root = "");
 

@@ -77,6 +77,8 @@ class ClockLog {
 void require_memory(const Rig& rig, double bytes) {
   const int sharers = rig.placement.ranks_on_device;
   const double needed = bytes + kReservedBytes;
+  // What is missing may be the other side's.
+  if (rig.turns != nullptr && needed > static_cast<double>(rig.device.free_bytes())) rig.turns->give_way();
   const double free = static_cast<double>(rig.device.free_bytes()) / sharers;
   if (needed > free) {
     throw Skip(fmt::format("needs {} of memory, and {} is free{}", in_binary_units(needed), in_binary_units(free),

@@ -5,6 +5,7 @@
 #include "common/comm/groups.h"
 #include "common/comm/placement.h"
 #include "common/harness/sampler.h"
+#include "common/harness/turns.h"
 
 namespace layerbench {
 
@@ -17,6 +18,7 @@ struct Rig {
   SamplingPolicy policy;
   std::uint64_t seed = 0;
   bool profile = false;
+  Turns* turns = nullptr;  // with the other side of an `ab` round
 };
 
 }  // namespace layerbench

@@ -54,7 +54,11 @@ bool Timer::has_results() const { return calls_sampled_ >= buffers_.rotation().s
 Contender Timer::contender() {
   const int launches_per_call =
       static_cast<int>(steps_.size()) * (buffers_.workload().link() ? kLaunchesPerCollective : 1);
-  return {.take = [this](int calls, Phase phase) { return take(calls, phase); },
+  const auto take_in_turn = [this](int calls, Phase phase) {
+    if (rig_.turns != nullptr && rig_.turns->resumes()) take(calls, phase);  // wins the caches and the threads back
+    return take(calls, phase);
+  };
+  return {.take = take_in_turn,
           .min_calls = as_graph_ ? buffers_.rotation().slots : 1,
           .max_calls = kMaxLaunchesPerSample / launches_per_call};
 }
@@ -98,10 +102,13 @@ Action Timer::launcher(int calls) {
 
 std::vector<Series> race(const std::vector<Contender>& contenders, const Rig& rig) {
   const auto agreed_now = [&] {
-    const std::chrono::duration<double> mine = std::chrono::steady_clock::now().time_since_epoch();
-    return rig.ranks.exchange(mine.count()).front();
+    const auto now = rig.turns != nullptr ? rig.turns->own_time() : std::chrono::steady_clock::now();
+    return rig.ranks.exchange(std::chrono::duration<double>(now.time_since_epoch()).count()).front();
   };
-  return race(contenders, rig.policy, agreed_now, rig.seed);
+  if (rig.turns != nullptr) rig.turns->meet();
+  std::vector<Series> series = race(contenders, rig.policy, agreed_now, rig.seed);
+  if (rig.turns != nullptr) rig.turns->meet();
+  return series;
 }
 
 }  // namespace layerbench

@@ -10,6 +10,7 @@
 #include "common/harness/fixture.h"
 #include "common/program/early_end.h"
 #include "common/program/run_context.h"
+#include "common/program/turn_socket.h"
 
 namespace layerbench {
 namespace {
@@ -115,9 +116,21 @@ Outcome measure(const Program& program, const Job& job, Lockstep& ranks) {
   });
   if (!started.done()) return started;
 
+  // Waiting ranks would spin, and a GPU's memory and caches are not for two.
+  std::optional<Turns> turns;
+  if (const std::optional<int> socket = inherited_turn_socket();
+      socket && job.launch.backend == Backend::cpu && ranks.world().size() == 1) {
+    turns.emplace(*socket, [&ranks] { ranks.barrier(); });  // which the watchdog takes for progress
+  }
   Groups groups(ranks, *placement.device);
-  const Rig rig{*placement.device, ranks,          placement, groups, sampling_policy(program, options),
-                options.seed,      options.profile};
+  const Rig rig{*placement.device,
+                ranks,
+                placement,
+                groups,
+                sampling_policy(program, options),
+                options.seed,
+                options.profile,
+                turns ? &*turns : nullptr};
   return run_cases(program, job, rig, recorder ? &*recorder : nullptr);
 }
 

@@ -2,35 +2,42 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <poll.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <system_error>
+#include <utility>
 #include <vector>
+
+#include "common/program/turn_socket.h"
 
 namespace layerbench::report {
 namespace {
 
-using std::chrono::nanoseconds;
 using std::chrono::seconds;
 
 constexpr seconds kTimeToEnd{5};  // mpirun takes up to two to end its ranks
 constexpr int kCannotRun = 127;   // as in a shell
+constexpr int kFirstSpareFile = 20;
 
 bool redirect(int stream, const char* path, int mode) {
   const int file = open(path, mode, S_IRUSR | S_IWUSR);
   return file == stream || (file >= 0 && dup2(file, stream) == stream && close(file) == 0);
 }
 
-[[noreturn]] void become(Strings command, const char* output, const char* errors) {
+[[noreturn]] void become(Strings command, const char* errors) {
   constexpr int kWrite = O_WRONLY | O_CREAT | O_TRUNC;
   std::vector<char*> words;
   for (std::string& word : command) words.push_back(word.data());
   words.push_back(nullptr);
-  if (redirect(STDIN_FILENO, "/dev/null", O_RDONLY) && redirect(STDOUT_FILENO, output, kWrite) &&
+  if (redirect(STDIN_FILENO, "/dev/null", O_RDONLY) && redirect(STDOUT_FILENO, "/dev/null", O_WRONLY) &&
       redirect(STDERR_FILENO, errors, kWrite)) {
     execvp(words.front(), words.data());
   }
@@ -52,55 +59,103 @@ std::string Ending::text() const {
   return signal != 0 ? fmt::format("signal {} ({})", signal, strsignal(signal)) : fmt::format("exit status {}", status);
 }
 
+// A command with its process group and its end of the socket.
+class Children::Child {
+ public:
+  Child(Children& parent, const Command& command, int socket) : parent_(parent), command_(command), socket_(socket) {}
+  ~Child() { stop(); }
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+
+  bool has_started() const { return id_ != 0; }
+
+  void start() {
+    const pid_t id = fork();
+    if (id < 0) throw std::system_error(errno, std::generic_category(), "can't start a process");
+    setpgid(id, 0);  // in both processes, since either may come first
+    id_ = id;
+    if (id != 0) return;
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    sigprocmask(SIG_SETMASK, &parent_.earlier_mask_, nullptr);
+    // The copy stays open in the command, clear of the standard streams and of the numbers that scripts use.
+    setenv(kTurnSocketVariable, name_of_socket(fcntl(socket_, F_DUPFD, kFirstSpareFile)).c_str(), 1);
+    become(command_.words, command_.errors.c_str());
+  }
+
+  bool has_ended() {
+    int status = 0;
+    if (socket_ < 0) return true;
+    if (!has_started() || waitpid(id_, &status, WNOHANG) != id_) return false;
+    stop();
+    command_.on_end(WIFSIGNALED(status) ? Ending{.signal = WTERMSIG(status)} : Ending{.status = WEXITSTATUS(status)});
+    return true;
+  }
+
+ private:
+  // The socket is closed last, as that lets the other command go on.
+  void stop() {
+    if (socket_ < 0) return;
+    for (const int signal : {SIGTERM, SIGKILL}) {
+      if (!has_started() || !has_members(id_)) break;
+      kill(-id_, signal);
+      const Clock::time_point deadline = Clock::now() + kTimeToEnd;
+      while (has_members(id_) && Clock::now() < deadline) parent_.wait(deadline);
+    }
+    close(std::exchange(socket_, -1));
+  }
+
+  Children& parent_;
+  const Command& command_;
+  int socket_;  // -1 once it has ended
+  pid_t id_ = 0;
+};
+
 Children::Children() {
-  sigemptyset(&awaited_);
-  for (const int signal : {SIGCHLD, SIGINT, SIGTERM}) sigaddset(&awaited_, signal);
+  sigset_t awaited;
+  sigemptyset(&awaited);
+  for (const int signal : {SIGCHLD, SIGINT, SIGTERM}) sigaddset(&awaited, signal);
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {  // not under nohup
     std::signal(SIGHUP, SIG_DFL);
-    sigaddset(&awaited_, SIGHUP);
+    sigaddset(&awaited, SIGHUP);
   }
   std::signal(SIGCHLD, SIG_DFL);
-  sigprocmask(SIG_BLOCK, &awaited_, &earlier_mask_);
+  signals_ = signalfd(-1, &awaited, SFD_CLOEXEC | SFD_NONBLOCK);
+  if (signals_ < 0) throw std::system_error(errno, std::generic_category(), "can't watch for signals");
+  sigprocmask(SIG_BLOCK, &awaited, &earlier_mask_);
   prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that it can wait for what a wrapper script leaves behind
 }
 
-Children::~Children() { sigprocmask(SIG_SETMASK, &earlier_mask_, nullptr); }
-
-std::optional<Ending> Children::run(const Strings& command, const std::filesystem::path& output,
-                                    const std::filesystem::path& errors, Clock::time_point deadline) {
-  const pid_t child = fork();
-  if (child < 0) throw std::system_error(errno, std::generic_category(), "can't start a process");
-  setpgid(child, 0);  // in both processes, since either may come first
-  if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    sigprocmask(SIG_SETMASK, &earlier_mask_, nullptr);
-    become(command, output.c_str(), errors.c_str());
-  }
-  int status = 0;
-  bool ended = false;
-  while (!ended && interruption_ == 0 && Clock::now() < deadline) {
-    wait_for_signal(deadline);
-    ended = waitpid(child, &status, WNOHANG) == child;
-  }
-  stop_group(child);
-  if (!ended || interruption_ != 0) return std::nullopt;
-  return WIFSIGNALED(status) ? Ending{.signal = WTERMSIG(status)} : Ending{.status = WEXITSTATUS(status)};
+Children::~Children() {
+  close(signals_);
+  sigprocmask(SIG_SETMASK, &earlier_mask_, nullptr);
 }
 
-void Children::wait_for_signal(Clock::time_point deadline) {
-  const nanoseconds rest = std::clamp<nanoseconds>(deadline - Clock::now(), {}, seconds(1) - nanoseconds(1));
-  const timespec limit{.tv_sec = 0, .tv_nsec = rest.count()};
-  const int signal = sigtimedwait(&awaited_, nullptr, &limit);
-  if (signal > 0 && signal != SIGCHLD) interruption_ = signal;
+bool Children::run_in_turns(const Command& first, const Command& second, Clock::time_point deadline) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw std::system_error(errno, std::generic_category(), "can't make a socket");
+  }
+  Child leader(*this, first, ends.front());
+  Child follower(*this, second, ends.back());
+  leader.start();
+  for (bool is_passed = false; interruption_ == 0 && Clock::now() < deadline;) {
+    const bool leader_has_ended = leader.has_ended();
+    if (!follower.has_started() && (is_passed || leader_has_ended)) follower.start();
+    if (follower.has_ended() && leader_has_ended) return true;
+    is_passed = wait(deadline, follower.has_started() ? -1 : ends.back());
+  }
+  return false;
 }
 
-void Children::stop_group(pid_t group) {
-  for (const int signal : {SIGTERM, SIGKILL}) {
-    if (!has_members(group)) return;
-    kill(-group, signal);
-    const Clock::time_point deadline = Clock::now() + kTimeToEnd;
-    while (has_members(group) && Clock::now() < deadline) wait_for_signal(deadline);
+bool Children::wait(Clock::time_point deadline, int socket) {
+  // Never long, since one command's signal may have been taken while another was being stopped.
+  const auto rest = std::clamp<Clock::duration>(deadline - Clock::now(), {}, seconds(1));
+  std::array<pollfd, 2> awaited{{{.fd = signals_, .events = POLLIN}, {.fd = socket, .events = POLLIN}}};
+  poll(awaited.data(), awaited.size(), static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(rest).count()));
+  for (signalfd_siginfo signal{}; read(signals_, &signal, sizeof signal) > 0;) {
+    if (signal.ssi_signo != SIGCHLD) interruption_ = static_cast<int>(signal.ssi_signo);
   }
+  return awaited.back().revents != 0;
 }
 
 }  // namespace layerbench::report

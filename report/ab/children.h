@@ -3,7 +3,7 @@
 #include <chrono>
 #include <csignal>
 #include <filesystem>
-#include <optional>
+#include <functional>
 #include <string>
 
 #include "common/base/text.h"
@@ -20,8 +20,14 @@ struct Ending {
   std::string text() const;
 };
 
-// Runs commands one at a time, and leaves none of their processes behind. While it lives, Ctrl-C, SIGTERM and a hang-up
-// stop the command instead of this process. The process must have no other threads.
+struct Command {
+  Strings words;
+  std::filesystem::path errors;  // takes its standard error
+  std::function<void(const Ending&)> on_end;
+};
+
+// Runs commands, and leaves none of their processes behind. While it lives, Ctrl-C, SIGTERM and a hang-up stop the
+// commands instead of this process. The process must have no other threads.
 class Children {
  public:
   Children();
@@ -29,19 +35,21 @@ class Children {
   Children(const Children&) = delete;
   Children& operator=(const Children&) = delete;
 
-  // Nothing if it was stopped, at the deadline or by an interruption.
-  std::optional<Ending> run(const Strings& command, const std::filesystem::path& output,
-                            const std::filesystem::path& errors, Clock::time_point deadline);
+  // The second starts when the first passes it the turn, or has ended. Returns false if they were stopped, at the
+  // deadline or by an interruption.
+  bool run_in_turns(const Command& first, const Command& second, Clock::time_point deadline);
 
   // The signal; 0 if none came.
   int interruption() const { return interruption_; }
 
  private:
-  void wait_for_signal(Clock::time_point deadline);
-  void stop_group(pid_t group);
+  class Child;
 
-  sigset_t awaited_{};
+  // Also ends at a signal. Returns whether there is something to read on `socket`.
+  bool wait(Clock::time_point deadline, int socket = -1);
+
   sigset_t earlier_mask_{};
+  int signals_ = -1;
   int interruption_ = 0;
 };
 

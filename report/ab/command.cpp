@@ -93,7 +93,7 @@ void refuse_misuse(const AbOptions& options) {
 Strings command_of(const std::string& executable, const AbOptions& options) {
   // Many short runs beat a few long ones, since most of the noise lies between processes. The user's flags come later,
   // and so count instead.
-  Strings defaults{"--no_roofline", "--benchmark_min_time=0.03s"};
+  Strings defaults{"--no_roofline", "--benchmark_min_time=0.1s"};
   // To bench, a name ends only after its "/manual_time".
   const std::string& filter = options.gate.shared.filter.pattern();
   if (!filter.empty() && filter.find('$') == std::string::npos) defaults.push_back("--benchmark_filter=" + filter);
@@ -108,6 +108,25 @@ void show_progress(const std::string& text) {
   if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r{:<60}\r", text);
 }
 
+// Adds a pair of runs, and returns whether it did. Each side goes first in every other round, so that drift falls on
+// both alike. The first round is always finished.
+bool play_round(Contestant& before, Contestant& after, const Strings& names, Children& children,
+                Clock::time_point deadline, Sides& sides) {
+  Run old_run;
+  Run new_run;
+  Command first = before.next_run(names, old_run);
+  Command second = after.next_run(names, new_run);
+  if (sides.before.size() % 2 != 0) std::swap(first, second);
+  if (!children.run_in_turns(first, second, sides.before.empty() ? Clock::time_point::max() : deadline)) {
+    before.remove_last_file();
+    after.remove_last_file();
+    return false;
+  }
+  sides.before.push_back(std::move(old_run));
+  sides.after.push_back(std::move(new_run));
+  return true;
+}
+
 Sides alternate(const AbOptions& options, Children& children) {
   const ScratchFolder scratch;
   const fs::path results = fs::absolute(options.keep.empty() ? scratch.path() : options.keep);
@@ -117,12 +136,8 @@ Sides alternate(const AbOptions& options, Children& children) {
   const Clock::time_point deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(budget);
 
   Sides sides{.paired = true};
-  const Launch launch = [&](Side side, const Strings& names) {
-    return (side == Side::before ? before : after)
-        .run(names, children, sides.before.empty() ? Clock::time_point::max() : deadline);
-  };
   show_progress("round 1");
-  for (Strings names; play_round(launch, names, sides);) {
+  for (Strings names; play_round(before, after, names, children, deadline, sides);) {
     if (sides.before.size() == 1 && !options.gate.force) require_same_hardware(sides);
     names = next_cases(sides, options.gate.shared.filter, options.gate.shared.threshold);
     if (names.empty() || sides.before.size() == options.most_rounds || Clock::now() >= deadline) break;

@@ -73,36 +73,34 @@ std::optional<std::string> filter_for(const Strings& names) {
 }
 
 Contestant::Contestant(std::string role, Strings command, fs::path results, const fs::path& scratch)
-    : role_(std::move(role)),
-      command_(std::move(command)),
-      results_(std::move(results)),
-      output_(scratch / "output"),
-      errors_(scratch / "errors") {
+    : role_(std::move(role)), command_(std::move(command)), results_(std::move(results)), errors_(scratch / role_) {
   fs::create_directories(results_);
 }
 
-std::optional<Run> Contestant::run(const Strings& names, Children& children, Clock::time_point deadline) {
-  const fs::path file = results_ / fmt::format("{:04}.json", ++runs_);
-  Strings command = command_;
-  if (const std::optional<std::string> filter = filter_for(names)) command.push_back("--benchmark_filter=" + *filter);
-  command.push_back("--benchmark_out=" + file.string());
-  const std::optional<Ending> ending = children.run(command, output_, errors_, deadline);
-  if (!ending) {
-    fs::remove(file);
-    return std::nullopt;
-  }
+fs::path Contestant::last_file() const { return results_ / fmt::format("{:04}.json", runs_); }
+
+Command Contestant::next_run(const Strings& names, Run& run) {
+  ++runs_;
+  Strings words = command_;
+  if (const std::optional<std::string> filter = filter_for(names)) words.push_back("--benchmark_filter=" + *filter);
+  words.push_back("--benchmark_out=" + last_file().string());
+  return {words, errors_, [this, names, &run](const Ending& ending) { run = collect(names, ending); }};
+}
+
+Run Contestant::collect(const Strings& names, const Ending& ending) {
+  const fs::path file = last_file();
   Run run{file, context_};
   try {
     run = read_run(file);
   } catch (const UsageError& error) {
-    const bool is_fine = ending->signal == 0 && ending->status == 0;
+    const bool is_fine = ending.signal == 0 && ending.status == 0;
     if (is_fine) throw UsageError(fmt::format("{} gave no usable results: {}", role_, error.what()));
-    if (runs_ == 1 || ending->status == 2) throw UsageError(failure(*ending));
+    if (runs_ == 1 || ending.status == 2) throw UsageError(failure(ending));
   }
-  if (ending->signal != 0 || ending->status > 1 || ended_early(run.context)) print_note(failure(*ending));
+  if (ending.signal != 0 || ending.status > 1 || ended_early(run.context)) print_note(failure(ending));
   context_ = run.context;
   run.path = fmt::format("run {} of {}", runs_, role_);
-  blame_next_case(names, failure(*ending), run);
+  blame_next_case(names, failure(ending), run);
   return run;
 }
 

@@ -17,19 +17,24 @@ std::optional<std::string> filter_for(const Strings& names);
 // One of the two executables.
 class Contestant {
  public:
-  // `role` is for messages. Each run's file goes to `results`, and its other output to `scratch`.
+  // `role` is for messages. Each run's file goes to `results`, and its messages to `scratch`.
   Contestant(std::string role, Strings command, std::filesystem::path results, const std::filesystem::path& scratch);
 
-  // Nothing if it was stopped. Throws UsageError if its first run gives no results; a later crash is a failed case.
-  std::optional<Run> run(const Strings& names, Children& children, Clock::time_point deadline);
+  // A run of the named cases, or with no names of all, which ends by filling in `run`. That throws UsageError if the
+  // first run gives no results; a later crash is a failed case.
+  Command next_run(const Strings& names, Run& run);
+
+  // Of a round that was stopped.
+  void remove_last_file() const { std::filesystem::remove(last_file()); }
 
  private:
+  std::filesystem::path last_file() const;
+  Run collect(const Strings& names, const Ending& ending);
   std::string failure(const Ending& ending) const;
 
   std::string role_;
   Strings command_;
   std::filesystem::path results_;
-  std::filesystem::path output_;
   std::filesystem::path errors_;
   int runs_ = 0;
   RunContext context_;

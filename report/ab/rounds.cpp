@@ -18,17 +18,6 @@ constexpr std::size_t kCycle = 3;
 
 }  // namespace
 
-bool play_round(const Launch& launch, const Strings& names, Sides& sides) {
-  const bool old_is_first = sides.before.size() % 2 == 0;
-  std::optional<Run> first = launch(old_is_first ? Side::before : Side::after, names);
-  if (!first) return false;
-  std::optional<Run> second = launch(old_is_first ? Side::after : Side::before, names);
-  if (!second) return false;
-  sides.before.push_back(std::move(old_is_first ? *first : *second));
-  sides.after.push_back(std::move(old_is_first ? *second : *first));
-  return true;
-}
-
 Strings next_cases(const Sides& sides, const NameFilter& filter, double threshold) {
   const std::vector<CaseComparison> cases = match_cases(sides, filter);
   const std::size_t timed = std::count_if(cases.begin(), cases.end(), is_timed);

@@ -41,7 +41,8 @@ std::optional<Verdict> verdict_by_status(const CaseComparison& found) {
 Estimate estimate_of_pairs(const Observations& times, const Estimate& unpaired, std::size_t cases, double threshold) {
   constexpr std::size_t kEnoughPairs = 24;  // for sure bounds in a report of 80,000 cases
   std::optional<Estimate> paired = estimate_paired(times, cases);
-  if (!paired || (judge(*paired, threshold) == Verdict::unclear && times.after.size() < kEnoughPairs)) return unpaired;
+  const auto tells = [&](const Estimate& estimate) { return judge(estimate, threshold) != Verdict::unclear; };
+  if (!paired || (!tells(*paired) && tells(unpaired) && times.after.size() < kEnoughPairs)) return unpaired;
   if (std::isinf(paired->sure.low)) {
     paired->sure = {std::min(paired->likely.low, unpaired.sure.low), std::max(paired->likely.high, unpaired.sure.high)};
   }

@@ -75,7 +75,8 @@ def test_further_rounds_go_to_the_unclear_cases(stand_ins, tmp_path):
 
 def test_the_budget_ends_a_round_that_hangs(stand_ins, tmp_path):
     new = f"row a 300; ((round == 1)) || {{ sleep 600 & echo $! >{tmp_path}/pid; wait; }}"
-    run = report("ab", *stand_ins("row a 100", new), "--budget=2", "--format=json")
+    run = report("ab", *stand_ins("row a 100", new), "--budget=2", "--format=json", f"--keep={tmp_path}/kept")
+    assert [path.name for path in tmp_path.glob("kept/*/*")] == ["0001.json"] * 2
     assert (run.status, cases_of(run)["a"]["verdict"], cases_of(run)["a"]["new_runs"]) == (1, "slower", 1)
     assert not is_running(int((tmp_path / "pid").read_text()))
 
@@ -135,6 +136,35 @@ def test_bench_against_itself():
     run = report("ab", BENCH, BENCH, "--rounds=2", "--fail_on=missing", "--format=json", *REAL_FLAGS, *cases)
     assert run.status == 0, run.err
     assert [(case["old_runs"], case["new_runs"]) for case in cases_of(run).values()] == [(2, 2), (2, 2)]
+
+
+@pytest.mark.parametrize(
+    ("launcher", "threads", "order"),
+    [("", 1, "start start end end"), ("", 2, "start start end end"), (f"{MPIEXEC} -n 2", 1, "start end start end")],
+)
+def test_the_sides_take_turns_only_on_one_rank(stand_ins, tmp_path, launcher, threads, order):
+    body = f'echo start >>{tmp_path}/order; {launcher} "{BENCH}" "$@"; echo end >>{tmp_path}/order'
+    flags = *REAL_FLAGS, f"--threads={threads}", "--case=Gemm/m:128/n:128/k:256"
+    run = report("ab", *stand_ins(body, body), "--rounds=1", "--fail_on=broken,missing", *flags)
+    assert run.status == 0, run.err
+    assert (tmp_path / "order").read_text().split() == order.split()
+
+
+def test_bench_waits_for_an_executable_that_takes_no_turns(stand_ins, tmp_path):
+    name = "Spin/us:10/manual_time"
+    _, other = stand_ins("", f"sleep 3; ! grep -qs real_time {tmp_path}/kept/old/0001.json && row {name} 10")
+    flags = "--rounds=1", "--format=json", "--fail_on=broken,missing", f"--keep={tmp_path}/kept"
+    run = report("ab", BENCH, other, *flags, *REAL_FLAGS, "--timeout=2", "--case=Spin/us:10")
+    assert run.status == 0, run.err
+    assert (cases_of(run)[name]["old_runs"], cases_of(run)[name]["new_runs"]) == (1, 1)
+
+
+def test_a_failure_in_the_first_round_ends_the_side_that_waits(stand_ins, tmp_path):
+    executables = stand_ins(f'echo $$ >{tmp_path}/pid; exec "{BENCH}" "$@"', "echo no such thing >&2; exit 2")
+    run = report("ab", *executables, *REAL_FLAGS, "--case=Spin/us:1000000", "--benchmark_repetitions=1000")
+    assert run.status == 2
+    assert "NEW_BENCH ended with exit status 2: no such thing" in run.err
+    assert not is_running(int((tmp_path / "pid").read_text()))
 
 
 def test_under_mpirun():

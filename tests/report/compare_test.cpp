@@ -138,26 +138,11 @@ TEST(Paired, FewPairsStillShowAGrossChangeAndHaveFiniteBounds) {
   EXPECT_TRUE(std::isfinite(found.estimate->sure.low) && std::isfinite(found.estimate->sure.high));
 }
 
-TEST(Rounds, TheSidesTakeTurnsAndAStoppedRoundIsDropped) {
-  std::string order;
-  const Launch launch = [&](Side side, const Strings& /*names*/) {
-    order += side == Side::before ? 'A' : 'B';
-    return order.size() == 8 ? std::nullopt : std::optional(report::Run{order.substr(order.size() - 1)});
-  };
-  Sides sides;
-  while (play_round(launch, {}, sides)) {
-  }
-  EXPECT_EQ(order, "ABBAABBA");
-  ASSERT_EQ(sides.before.size(), 3);
-  ASSERT_EQ(sides.after.size(), 3);
-  EXPECT_EQ(sides.before[1].path + sides.after[1].path, "AB");
-}
-
 TEST(Rounds, ASuspectGetsTwoRoundsInThreeToItself) {
-  const Launch launch = [](Side side, const Strings& names) {
+  const auto launch = [](double suspects_time, const Strings& names) {
     report::Run run;
     for (const std::string& name : names) {
-      run.results.push_back({.name = name, .seconds = name == "s" && side == Side::after ? 1.1 : 1});
+      run.results.push_back({.name = name, .seconds = name == "s" ? suspects_time : 1});
     }
     return run;
   };
@@ -165,7 +150,8 @@ TEST(Rounds, ASuspectGetsTwoRoundsInThreeToItself) {
   Strings rounds;
   for (Strings names{"a", "b", "s"}; !names.empty(); names = next_cases(sides, {}, 0.05)) {
     rounds.push_back(join(names, ""));
-    play_round(launch, names, sides);
+    sides.before.push_back(launch(1, names));
+    sides.after.push_back(launch(1.1, names));
   }
   EXPECT_EQ(join(rounds, " "), "abs abs abs s s abs s s abs s s abs s");
 }

@@ -149,8 +149,8 @@ Rates simulate_ab(const Machine& machine, double ratio, int reports) {
   for (int report = 0; report < reports; ++report) {
     Simulation simulation(machine, kCases, report);
     std::size_t spent = 0;
-    const Launch launch = [&](Side side, const Strings& names) {
-      const std::vector<double> logs = simulation.run(side == Side::after ? ratio : 1);
+    const auto launch = [&](double slowdown, const Strings& names) {
+      const std::vector<double> logs = simulation.run(slowdown);
       Run run;
       for (std::size_t i = 0; i < kCases; ++i) {
         const std::string name = std::to_string(i);
@@ -163,7 +163,8 @@ Rates simulate_ab(const Machine& machine, double ratio, int reports) {
     Sides sides{.paired = true};
     Strings open;
     do {
-      play_round(launch, open, sides);
+      sides.before.push_back(launch(1, open));
+      sides.after.push_back(launch(ratio, open));
       open = next_cases(sides, {}, kThreshold);
     } while (!open.empty() && spent < 80 * (2 + kCases));
     std::vector<Verdict> verdicts(kCases);

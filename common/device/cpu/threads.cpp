@@ -13,6 +13,8 @@ void set_thread_count(int threads) {
 
 int thread_count() { return std::min(omp_get_max_threads(), omp_get_thread_limit()); }
 
+void release_threads() { omp_pause_resource_all(omp_pause_soft); }
+
 void parallel_for(Index count, Index grain, const std::function<void(Index, Index)>& body) {
   const Index parts = std::min<Index>(thread_count(), count / grain);
   if (parts <= 1) return body(0, count);

@@ -10,6 +10,9 @@ namespace layerbench {
 void set_thread_count(int threads);
 int thread_count();
 
+// Idle threads would spin for milliseconds. The next parallel work brings them back.
+void release_threads();
+
 // Below this many elements, waking another thread costs more than it saves.
 inline constexpr Index kElementsPerThread = 16 * kKiB;
 
