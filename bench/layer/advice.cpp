@@ -42,9 +42,7 @@ Strings better_heads(const Share& share) {
 Waves Waves::of(const kernels::GemmShape& shape, Index sms) {
   const Index tiles = product({shape.batch, ceil_div(shape.m, kTile), ceil_div(shape.n, kTile)});
   const Index count = ceil_div(tiles, sms);
-  const double capacity = static_cast<double>(count) * static_cast<double>(sms * kTile * kTile);
-  return {tiles, count, tiles - (count - 1) * sms,
-          static_cast<double>(product({shape.batch, shape.m, shape.n})) / capacity};
+  return {tiles, count, tiles - (count - 1) * sms};
 }
 
 Alignment alignment_of(Index size, DType dtype) {

@@ -12,8 +12,7 @@ struct Waves {
 
   Index tiles;
   Index count;
-  Index in_last;      // tiles
-  double efficiency;  // the output's share of what all the waves could hold
+  Index in_last;  // tiles
 
   static Waves of(const kernels::GemmShape& shape, Index sms);
 };
@@ -22,7 +21,7 @@ struct Waves {
 enum class Alignment { good, slight, bad };
 Alignment alignment_of(Index size, DType dtype);
 
-// A sentence for each of the vocabulary shard, head size and FFN shard that is not well aligned.
+// A sentence for each of the vocabulary shard, head size, FFN shard and hidden size that is not well aligned.
 Strings alignment_advice(const Share& share);
 
 // A sentence if the last wave leaves most SMs idle and that costs a tenth or more; otherwise nothing.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 
 #include "bench/layer/parts.h"
 #include "common/program/subject.h"

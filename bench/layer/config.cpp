@@ -45,10 +45,8 @@ const Architecture& architecture_of(const Fields& fields, const std::optional<st
   }
   fields.refuse(
       fmt::format("{}. Give its shape as overrides of a built-in model with the same kind of layer (llama2-7b for "
-                  "RMSNorm and a gated "
-                  "FFN, gpt2 for LayerNorm and GeLU), and experts and top_k if it has them: --model=llama2-7b "
-                  "--case=Layer{}. Known "
-                  "types: {}",
+                  "RMSNorm and a gated FFN, gpt2 for LayerNorm and GeLU), and experts and top_k if it has them: "
+                  "--model=llama2-7b --case=Layer{}. Known types: {}",
                   type ? fmt::format("model_type {} is unknown", quote(*type)) : "model_type is missing", overrides,
                   join(known, ", ")));
 }

@@ -53,7 +53,7 @@ using Models = std::vector<Model>;
 
 const Models& built_in_models();
 
-// "8.03 B", "124 M"
+// "8.03 B", "124.4 M"
 std::string in_millions(double count);
 
 }  // namespace layerbench

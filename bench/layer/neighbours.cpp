@@ -27,7 +27,7 @@ void add_head_counts(const Model& model, Index tp, std::vector<Neighbour>& found
     other.kv_heads = model.kv_heads == 1 ? 1 : keys / size;
     const bool is_whole = queries % size == 0 && (model.kv_heads == 1 || keys % size == 0);
     if (size == model.head_dim || queries == 0 || !is_whole || other.heads % tp != 0 ||
-        (other.kv_heads % tp != 0 && tp % other.kv_heads != 0)) {
+        !kv_heads_spread(other.kv_heads, tp)) {
       continue;
     }
     const std::string kv =

@@ -1,3 +1,5 @@
+#include "bench/layer/ranking.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -5,7 +7,6 @@
 
 #include "bench/layer/neighbours.h"
 #include "bench/layer/overrides.h"
-#include "bench/layer/report.h"
 
 namespace layerbench {
 namespace {

@@ -7,7 +7,4 @@ namespace layerbench {
 // Where a layer's time goes, what that makes of the whole model, and advice on its shape.
 std::string layer_report(const Breakdown& layer, const Findings& findings);
 
-// The layer's neighbours, by what their parts gained in the races.
-std::string ranking(const Models& models, const Breakdown& layer, const Findings& findings);
-
 }  // namespace layerbench

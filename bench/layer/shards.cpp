@@ -42,19 +42,19 @@ HeadShard shard_heads(const Model& model, Index tp) {
   const Index heads = model.heads;
   const Index kv_heads = model.kv_heads;
   const bool splits_hidden = model.head_dim == 0 || product({heads, model.head_dim}) == model.hidden;
-  const auto spreads = [](Index kv, Index ranks) { return kv % ranks == 0 || ranks % kv == 0; };
   const auto other_heads = [&] {
     return nearest_values("heads", heads, tp, [&](Index other) {
       return (!splits_hidden || model.hidden % other == 0) &&
-             (kv_heads == heads || (other % kv_heads == 0 && spreads(kv_heads, tp)));
+             (kv_heads == heads || (other % kv_heads == 0 && kv_heads_spread(kv_heads, tp)));
     });
   };
   const auto other_kv_heads = [&] {
     return nearest_values("kv_heads", std::min(kv_heads, heads + 1), 1,
-                          [&](Index other) { return heads % other == 0 && spreads(other, tp); });
+                          [&](Index other) { return heads % other == 0 && kv_heads_spread(other, tp); });
   };
   const auto other_tp = [&] {
-    return nearest_values("tp", tp, 1, [&](Index other) { return heads % other == 0 && spreads(kv_heads, other); });
+    return nearest_values("tp", tp, 1,
+                          [&](Index other) { return heads % other == 0 && kv_heads_spread(kv_heads, other); });
   };
 
   if (model.head_dim == 0) {
@@ -65,7 +65,7 @@ HeadShard shard_heads(const Model& model, Index tp) {
     refuse(fmt::format("{} KV heads don't divide {} heads", kv_heads, heads), other_kv_heads(), other_heads());
   }
   if (heads % tp != 0) refuse(fmt::format("tp {} doesn't divide {} heads", tp, heads), other_heads(), other_tp());
-  if (!spreads(kv_heads, tp)) {
+  if (!kv_heads_spread(kv_heads, tp)) {
     refuse(fmt::format("tp {} doesn't divide {} KV heads, nor is it a multiple of them", tp, kv_heads),
            other_kv_heads(), other_tp());
   }

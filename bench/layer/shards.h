@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <string>
 
 #include "bench/layer/model.h"
 #include "common/base/text.h"
@@ -16,6 +15,9 @@ struct HeadShard {
 
   Index qkv_width() const { return product({sum({heads, kv_heads, kv_heads}), size}); }
 };
+
+// Whether each rank gets as many KV heads as the next, or each KV head as many ranks.
+inline bool kv_heads_spread(Index kv_heads, Index tp) { return kv_heads % tp == 0 || tp % kv_heads == 0; }
 
 HeadShard shard_heads(const Model& model, Index tp);
 

@@ -9,6 +9,7 @@
 #include "bench/layer/layer.h"
 #include "bench/layer/neighbours.h"
 #include "bench/layer/overrides.h"
+#include "bench/layer/ranking.h"
 #include "bench/layer/report.h"
 #include "common/program/options.h"
 

@@ -168,10 +168,12 @@ TEST(Shards, AreRefusedWithValuesThatWork) {
 }
 
 TEST(Waves, CrestWhereThePublishedA100SweepDoes) {
-  const auto efficiency = [](Index n) { return Waves::of({.m = 2304, .n = n}, 108).efficiency; };
+  const auto rate = [](Index n) {
+    return static_cast<double>(n) / static_cast<double>(Waves::of({.m = 2304, .n = n}, 108).count);
+  };
   std::vector<Index> crests;
   for (Index n = 1536; n <= 5000; n += 64) {
-    if (efficiency(n) > efficiency(n - 64) && efficiency(n) > efficiency(n + 64)) crests.push_back(n);
+    if (rate(n) > rate(n - 64) && rate(n) > rate(n + 64)) crests.push_back(n);
   }
   EXPECT_THAT(crests, ElementsAre(1536, 2304, 3072, 3840, 4608));
   EXPECT_EQ(wave_advice({.m = 2304, .n = 1536}, 108), "");
