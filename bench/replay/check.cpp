@@ -63,10 +63,9 @@ void CallChecker::poison(const Call& call, std::byte* output) {
 std::vector<CallChecker::Stretch> CallChecker::stretches_of(const Call& call) const {
   if (call.op == Op::gemm) return {{elements_of(call), call.index, 0}};
   if (call.out == 0) return {};
-  const Index own_part = call.op == Op::reduce_scatter || call.op == Op::scatter ? call.index * call.count : 0;
+  const Index own_part = scatters(call.op) ? call.index * call.count : 0;
   if (adds(call.op)) return {{call.out, kNone, own_part}};
-  if (call.op != Op::all_gather && call.op != Op::gather && call.op != Op::all_to_all)
-    return {{call.out, call.peer, own_part}};
+  if (!gathers(call.op) && call.op != Op::all_to_all) return {{call.out, call.peer, own_part}};
 
   std::vector<Stretch> stretches;
   for (int from = 0; from < call.size; ++from) {

@@ -1,6 +1,7 @@
 #include "bench/replay/performance.h"
 
 #include <algorithm>
+#include <array>
 
 #include "bench/replay/player.h"
 #include "common/base/statistics.h"

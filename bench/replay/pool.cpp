@@ -1,8 +1,8 @@
 #include "bench/replay/pool.h"
 
 #include <algorithm>
-
 #include <utility>
+
 #include "common/harness/buffers.h"
 
 namespace layerbench::replay {

@@ -7,6 +7,7 @@
 #include "bench/families.h"
 #include "bench/replay/performance.h"
 #include "bench/replay/pool.h"
+#include "bench/replay/recorded_sizes.h"
 #include "bench/replay/trace/load.h"
 #include "bench/replay/trace_out.h"
 #include "common/cases/ranks.h"

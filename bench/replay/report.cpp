@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 
+#include "bench/replay/table.h"
 #include "common/base/statistics.h"
 #include "common/results/table.h"
 
@@ -13,37 +13,6 @@ namespace {
 
 constexpr std::size_t kMaxMarkers = 30;
 constexpr std::size_t kMaxMarkerLength = 60;
-
-using Values = std::vector<double>;
-
-double total(const Values& values) { return std::accumulate(values.begin(), values.end(), 0.0); }
-
-std::string whole(double value) { return fmt::format("{:.0f}", value); }
-
-// The total, min, mean, p50, p95 and max.
-void append_spread(Strings& row, const Values& values, std::string (*spell)(double)) {
-  for (const double value : {total(values), quantile(values, 0), mean(values), median(values), quantile(values, 0.95),
-                             quantile(values, 1)}) {
-    row.push_back(spell(value));
-  }
-}
-
-// The first column stands on the left. Columns with nothing but a title are left out.
-std::string table(const std::vector<Strings>& rows) {
-  Strings lines(rows.size());
-  for (std::size_t column = 0; column < rows.front().size(); ++column) {
-    std::size_t width = 0;
-    for (const Strings& row : std::span(rows).subspan(1)) width = std::max(width, row[column].size());
-    if (width == 0) continue;
-    width = std::max(width, rows.front()[column].size());
-    for (std::size_t i = 0; i < rows.size(); ++i) {
-      lines[i] +=
-          column == 0 ? fmt::format("{:<{}}", rows[i][0], width) : fmt::format("  {:>{}}", rows[i][column], width);
-    }
-  }
-  for (std::string& line : lines) line.erase(line.find_last_not_of(' ') + 1);
-  return join(lines, "\n") + "\n";
-}
 
 // The calls of one kind, or within one marker.
 struct Tally {
@@ -104,32 +73,6 @@ std::string marker_table(const std::map<std::string_view, Tally>& markers, doubl
   return "\n" + table(rows) + (others > 0 ? fmt::format("and {} markers that took less time\n", others) : "");
 }
 
-struct Sizes {
-  Values in;
-  Values out;
-  Index in_bytes = 0;
-  Index out_bytes = 0;
-};
-
-std::map<Op, Sizes> recorded_sizes(const Trace& trace) {
-  std::map<Op, Sizes> by_op;
-  const Recording& recording = trace.recordings.front();
-  for (const Entry& entry : recording.entries) {
-    if (entry.op == Op::gemm) continue;
-    const int stated = entry.group == kNone ? 0 : recording.groups[entry.group].size;
-    const int ranks = std::max(1, stated > 0 ? stated : trace.ranks);
-    const Index parts = entry.op == Op::all_gather || entry.op == Op::gather ? ranks : 1;
-    const Index in = entry.in * size_of(entry.type);
-    const Index out = product({entry.out != kNone ? entry.out : entry.count(ranks) * parts, size_of(entry.type)});
-    Sizes& sizes = by_op[entry.op];
-    sizes.in.push_back(static_cast<double>(in));
-    sizes.out.push_back(static_cast<double>(out));
-    sizes.in_bytes = sum({sizes.in_bytes, in});
-    sizes.out_bytes = sum({sizes.out_bytes, out});
-  }
-  return by_op;
-}
-
 }  // namespace
 
 std::vector<Counter> Summary::counters() const {
@@ -182,34 +125,6 @@ std::string Summary::text() const {
     append_spread(size_rows.emplace_back(Strings{std::string(name_of(op))}), values, whole);
   return fmt::format("The calls of rank {}, each with the time of its slowest rank:\n\n", rank) + table(time_rows) +
          marker_table(markers, all_us) + (sizes.empty() ? "" : "\n" + table(size_rows));
-}
-
-std::string sizes_as_json(const Trace& trace) {
-  Strings ops;
-  for (const auto& [op, sizes] : recorded_sizes(trace)) {
-    ops.push_back(fmt::format(R"("{}": {{"count": {}, "in_bytes": {}, "out_bytes": {}}})", name_of(op), sizes.in.size(),
-                              sizes.in_bytes, sizes.out_bytes));
-  }
-  return fmt::format(R"({{"ranks": {}, "ops": {{{}}}}})", std::max({1, trace.ranks, trace.recordings.front().rank + 1}),
-                     join(ops, ", "));
-}
-
-std::string sizes_as_text(const Trace& trace) {
-  std::vector<Strings> rows{{"Operation", "Count", "Bytes", "Total", "Min", "Mean", "p50", "p95", "Max"}};
-  for (const auto& [op, sizes] : recorded_sizes(trace)) {
-    Strings& row = rows.emplace_back(Strings{std::string(name_of(op)), std::to_string(sizes.in.size())});
-    if (op == Op::wait || op == Op::barrier) {
-      row.resize(rows.front().size());
-      continue;
-    }
-    row.emplace_back("in");
-    append_spread(row, sizes.in, whole);
-    append_spread(rows.emplace_back(Strings{"", "", "out"}), sizes.out, whole);
-  }
-  const std::string whose = trace.is_shared() ? "every rank" : fmt::format("rank {}", trace.recordings.front().rank);
-  return fmt::format("\n{} as recorded for {}{}:\n\n", trace.name, whose,
-                     trace.ranks > 0 ? fmt::format(" of {}", trace.ranks) : "") +
-         table(rows);
 }
 
 }  // namespace layerbench::replay

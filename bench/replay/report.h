@@ -20,8 +20,4 @@ struct Summary {
   std::string text() const;
 };
 
-// Both of the lowest rank that was recorded, as it was recorded.
-std::string sizes_as_json(const Trace& trace);
-std::string sizes_as_text(const Trace& trace);
-
 }  // namespace layerbench::replay

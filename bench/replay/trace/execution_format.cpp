@@ -163,7 +163,7 @@ class ExecutionTraceReader final : public RecordReader {
   }
 
   int marker_of(const Json& node, std::string_view name) {
-    if (name.starts_with("ProfilerStep#")) name = "ProfilerStep";
+    name = without_step_number(name);
     const bool is_users = name.starts_with("## ") || attribute(node, "scope").integer() == kUserScope;
     return is_users && !name.starts_with("[pytorch|") ? marker_names_.id_of(std::string(name)) : kNone;
   }

@@ -14,6 +14,12 @@ bool looks_like_json(std::string_view text) {
   return second == std::string_view::npos || std::string_view("{}[]\"").find(text[second]) != std::string_view::npos;
 }
 
+// Whether an entry of this name only prepares for others.
+bool is_declaration(std::string_view name) {
+  const std::string letters = letters_of(name);
+  return letters == "init" || letters == "batchisendirecv";
+}
+
 class JsonTrace {
  public:
   explicit JsonTrace(TextStream& text) : json_(text) {}
@@ -115,9 +121,8 @@ DeclaredGroup NamedGroups::find(std::string_view name, Index size, Index first, 
   return group;
 }
 
-bool is_declaration(std::string_view name) {
-  const std::string letters = letters_of(name);
-  return letters == "init" || letters == "batchisendirecv";
+std::string_view without_step_number(std::string_view marker) {
+  return marker.starts_with("ProfilerStep#") ? "ProfilerStep" : marker;
 }
 
 std::optional<Entry> entry_named(std::string_view name, Recording& recording) {

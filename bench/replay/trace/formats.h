@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
@@ -51,8 +50,8 @@ class NamedGroups {
   int largest_ = 0;
 };
 
-// Whether an entry of this name only prepares for others.
-bool is_declaration(std::string_view name);
+// Makes one marker of "ProfilerStep#1", "ProfilerStep#2" and so on.
+std::string_view without_step_number(std::string_view marker);
 
 // The entry of a communication under this name; nothing if it can't be replayed, which `recording` then counts.
 std::optional<Entry> entry_named(std::string_view name, Recording& recording);

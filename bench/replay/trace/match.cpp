@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <unordered_map>
-
 #include <set>
+#include <unordered_map>
 #include <utility>
+
 #include "bench/replay/trace/agreement.h"
 #include "bench/replay/trace/membership.h"
 
@@ -258,8 +258,8 @@ class Matcher {
   std::deque<Actor*> queue_;
   std::vector<std::vector<Arrival>> meetings_;  // by group
   std::vector<Index> quorums_;                  // its members that were recorded
-  std::map<std::pair<int, int>, std::deque<Arrival>>
-      transfers_;  // by sender and receiver: only sends, or only receives
+  // By sender and receiver: only sends, or only receives.
+  std::map<std::pair<int, int>, std::deque<Arrival>> transfers_;
   std::vector<Visit> visits_;
   Index entries_ = 0;
 };

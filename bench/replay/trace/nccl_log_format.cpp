@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "bench/replay/trace/formats.h"
 
@@ -147,8 +148,8 @@ class LogReader {
 
   // NCCL counts a rank's part.
   static void set_sizes(Entry& entry, Index count, Index ranks) {
-    const bool in_has_parts = entry.op == Op::reduce_scatter || entry.op == Op::scatter || entry.op == Op::all_to_all;
-    const bool out_has_parts = entry.op == Op::all_gather || entry.op == Op::gather || entry.op == Op::all_to_all;
+    const bool in_has_parts = scatters(entry.op) || entry.op == Op::all_to_all;
+    const bool out_has_parts = gathers(entry.op) || entry.op == Op::all_to_all;
     entry.in = in_has_parts ? count * ranks : count;
     entry.out = !out_has_parts ? count : ranks > 0 ? count * ranks : kNone;
   }

@@ -94,10 +94,8 @@ class EntryWriter {
 
   void put_sizes(const Call& call) {
     const Index whole = call.count * call.size;
-    const bool scatters = call.op == Op::scatter || call.op == Op::reduce_scatter;
-    const bool gathers = call.op == Op::gather || call.op == Op::all_gather;
-    put("in_msg_size", call.op == Op::all_to_all ? call.in : scatters ? whole : call.count);
-    put("out_msg_size", call.op == Op::all_to_all ? call.out : gathers ? whole : call.count);
+    put("in_msg_size", call.op == Op::all_to_all ? call.in : scatters(call.op) ? whole : call.count);
+    put("out_msg_size", call.op == Op::all_to_all ? call.out : gathers(call.op) ? whole : call.count);
     put("dtype", name_of(call.type));
     if (has_root(call.op)) put("root", script_.shape(call).member(rank_, call.peer));
     if (is_transfer(call.op)) {

@@ -6,18 +6,12 @@
 #include <tuple>
 
 #include "bench/replay/trace/formats.h"
+#include "bench/replay/trace/profiler_timeline.h"
 
 namespace layerbench::replay {
 namespace {
 
-constexpr std::size_t kMaxOpenMarkers = 64;
-
-struct Event {
-  double start;
-  Index id;
-  Index thread;
-  Entry entry;
-};
+using Event = ProfilerTimeline::Event;
 
 // One way in which collectives appear.
 struct Appearance {
@@ -27,28 +21,6 @@ struct Appearance {
 
   bool exists() const { return !events.empty() || !recording.left_out.empty() || without_shapes > 0; }
 };
-
-struct Marker {
-  double start;
-  double end;
-  Index thread;
-  int name;
-};
-
-struct Kernel {
-  double start;
-  Index id;
-  float microseconds;
-  Op op;  // as its name says
-};
-
-// Which kernel NCCL uses.
-Op kernel_op(Op op) { return is_transfer(op) || op == Op::gather || op == Op::scatter ? Op::all_to_all : op; }
-
-template <class Timed>
-void sort_by_start(std::deque<Timed>& items) {
-  std::stable_sort(items.begin(), items.end(), [](const Timed& a, const Timed& b) { return a.start < b.start; });
-}
 
 class ProfilerReader final : public RecordReader {
  public:
@@ -81,9 +53,9 @@ class ProfilerReader final : public RecordReader {
       recording.notes.emplace_back(
           "this profiler recorded no groups, roots, splits or waits: collectives span the world, and split evenly");
     }
-    sort_by_start(chosen.events);
-    add_gpu_times(chosen.events);
-    if (&chosen != &in_kernels_) add_markers(chosen.events, recording);
+    ProfilerTimeline::sort(chosen.events);
+    timeline_.set_gpu_times(chosen.events);
+    if (&chosen != &in_kernels_) timeline_.set_markers(chosen.events, recording);
     for (; !chosen.events.empty(); chosen.events.pop_front()) {
       Entry& entry = chosen.events.front().entry;
       entry.position = static_cast<int>(recording.entries.size());
@@ -100,6 +72,7 @@ class ProfilerReader final : public RecordReader {
   using GroupKey = std::tuple<std::string, std::string, Index, Index, Index>;
 
   static double start_of(const Json& event) { return event["ts"].number().value_or(0); }
+  static double duration_of(const Json& event) { return event["dur"].number().value_or(0); }
   static Index thread_of(const Json& event) { return event["tid"].integer().value_or(0); }
   static Index id_of(const Json& event) { return event["args"]["External id"].integer().value_or(kNone); }
 
@@ -198,60 +171,12 @@ class ProfilerReader final : public RecordReader {
     const std::vector<std::string_view> words = split(name, '_');
     const std::optional<Op> op = words.size() > 1 ? op_named(words[1]) : std::nullopt;
     count_one();
-    kernels_.push_back({start_of(event), id_of(event),
-                        static_cast<float>(std::clamp(event["dur"].number().value_or(0), 0.0, 1e12)),
-                        op.value_or(Op::all_to_all)});
+    timeline_.add_kernel(start_of(event), duration_of(event), id_of(event), op.value_or(Op::all_to_all));
   }
 
   void add_marker(const Json& event, std::string_view name) {
-    if (name.starts_with("ProfilerStep#")) name = "ProfilerStep";
-    const double start = start_of(event);
     count_one();
-    markers_.push_back(
-        {start, start + event["dur"].number().value_or(0), thread_of(event), marker_names_.id_of(std::string(name))});
-  }
-
-  // By the id that a kernel shares with its record. Before 2024 there was none, and only the order tells.
-  void add_gpu_times(std::deque<Event>& events) {
-    sort_by_start(kernels_);
-    std::map<Index, float> by_id;
-    std::map<Op, std::deque<float>> by_op;
-    for (const Kernel& kernel : kernels_) {
-      if (kernel.id != kNone) by_id[kernel.id] += kernel.microseconds;
-      by_op[kernel.op].push_back(kernel.microseconds);
-    }
-    std::map<Op, std::vector<Entry*>> unmatched;
-    for (Event& event : events) {
-      if (event.entry.op == Op::wait) continue;
-      if (const auto found = by_id.find(event.id); found != by_id.end()) {
-        event.entry.recorded_us = found->second;
-      } else {
-        unmatched[kernel_op(event.entry.op)].push_back(&event.entry);
-      }
-    }
-    for (const auto& [op, entries] : unmatched) {
-      if (entries.size() != by_op[op].size()) continue;
-      for (std::size_t i = 0; i < entries.size(); ++i) entries[i]->recorded_us = by_op[op][i];
-    }
-  }
-
-  // Those that are open on its thread. Autograd's threads have none, and take those of the thread that waits for them.
-  void add_markers(std::deque<Event>& events, Recording& recording) {
-    sort_by_start(markers_);
-    std::vector<Marker> open;
-    for (Event& event : events) {
-      std::erase_if(open, [&](const Marker& marker) { return marker.end <= event.start; });
-      for (; !markers_.empty() && markers_.front().start <= event.start; markers_.pop_front()) {
-        if (markers_.front().end > event.start && open.size() < kMaxOpenMarkers) open.push_back(markers_.front());
-      }
-      const auto is_own = [&](const Marker& marker) { return marker.thread == event.thread; };
-      const bool has_own = std::any_of(open.begin(), open.end(), is_own);
-      Strings stack;
-      for (const Marker& marker : open) {
-        if (!has_own || is_own(marker)) append_once(stack, marker_names_[marker.name]);
-      }
-      if (!stack.empty()) event.entry.markers = recording.stacks.id_of(stack);
-    }
+    timeline_.add_marker(start_of(event), duration_of(event), thread_of(event), without_step_number(name));
   }
 
   // At the end, since the list of groups may come last.
@@ -270,9 +195,7 @@ class ProfilerReader final : public RecordReader {
   Appearance in_kernels_;  // all there is of a profile without CPU activity
   Appearance on_gpu_;
   Appearance on_host_;
-  std::deque<Kernel> kernels_;
-  std::deque<Marker> markers_;
-  Interned<std::string> marker_names_;
+  ProfilerTimeline timeline_;
   Interned<GroupKey> group_keys_;
   std::map<int, int> resolved_;
   NamedGroups named_;

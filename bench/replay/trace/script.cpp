@@ -5,9 +5,6 @@
 namespace layerbench::replay {
 namespace {
 
-bool gathers(Op op) { return op == Op::all_gather || op == Op::gather; }
-bool scatters(Op op) { return op == Op::reduce_scatter || op == Op::scatter; }
-
 // PARAM rounds both sizes down to a multiple of the recorded size, and scales them. Nothing if what is left is no valid
 // call.
 std::optional<Index> shrunk_as_param(const Entry& entry, Index recorded_size, Index size) {

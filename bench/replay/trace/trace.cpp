@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 
 namespace layerbench::replay {
@@ -94,7 +95,7 @@ std::optional<Element> element_named(std::string_view name) {
 }
 
 Index Entry::count(int ranks) const {
-  if (op == Op::reduce_scatter || op == Op::scatter) return out > 0 && out != in ? out : ceil_div(in, ranks);
+  if (scatters(op)) return out > 0 && out != in ? out : ceil_div(in, ranks);
   return op == Op::recv || op == Op::broadcast ? std::max(in, out) : in;
 }
 

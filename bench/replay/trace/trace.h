@@ -1,14 +1,13 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <deque>
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
-#include <tuple>
 #include "common/base/index.h"
 #include "common/base/text.h"
 
@@ -40,6 +39,8 @@ std::string_view name_of(Op op);
 inline bool is_transfer(Op op) { return op == Op::send || op == Op::recv; }
 inline bool is_local(Op op) { return op == Op::wait || op == Op::gemm; }
 inline bool has_root(Op op) { return op >= Op::broadcast && op <= Op::scatter; }
+inline bool gathers(Op op) { return op == Op::all_gather || op == Op::gather; }
+inline bool scatters(Op op) { return op == Op::reduce_scatter || op == Op::scatter; }
 inline bool adds(Op op) { return op == Op::all_reduce || op == Op::reduce_scatter || op == Op::reduce; }
 
 // Under any tool's name. As in PARAM, only the letters count.
