@@ -191,6 +191,14 @@ def test_a_log_may_have_colours_prefixes_and_no_init_lines(bench, tmp_path):
         assert ops_of(describe(bench, tmp_path / "log")) == RECORDED["nccl.log"][1]
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_bad_line_of_a_log_is_named_by_its_number(bench, tmp_path, line_end):
+    lines = ["", *(FIXTURES / "nccl.log").read_text().splitlines()]
+    lines[5] = lines[5].replace("count 4096", "count -1")
+    (tmp_path / "log").write_bytes(line_end.join(lines).encode())
+    assert "line 6: count is '-1'" in refusal(bench, tmp_path / "log")
+
+
 @needs_samples
 def test_real_traces_lose_nothing(bench):
     for path in SAMPLES.glob("*/*"):

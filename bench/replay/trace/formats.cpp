@@ -67,10 +67,10 @@ class JsonTrace {
 }  // namespace
 
 std::vector<Recording> read_recordings(TextStream& text) {
-  text.skip_spaces();
-  if (looks_like_json(text.ahead())) return JsonTrace(text).read();
+  const std::string_view start = trim(text.ahead());
+  if (looks_like_json(start)) return JsonTrace(text).read();
   // NCCL's ranks leave holes in a file that they share, but not at its start.
-  if (text.ahead().substr(0, 64).find('\0') != std::string_view::npos) return {};
+  if (start.substr(0, 64).find('\0') != std::string_view::npos) return {};
   return read_nccl_log(text);
 }
 

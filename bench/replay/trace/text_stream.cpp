@@ -33,10 +33,9 @@ void TextStream::skip_spaces() {
 void TextStream::take_line(std::string& line) {
   begin_record();
   line.clear();
-  for (char letter = take(); letter != '\n' && letter != '\r'; letter = take()) {
-    line.push_back(letter);
-    if (at_end()) return;
-  }
+  while (!at_end() && peek() != '\n' && peek() != '\r') line.push_back(take());
+  if (peek() == '\r') take();
+  if (peek() == '\n') take();
 }
 
 void TextStream::refill() {

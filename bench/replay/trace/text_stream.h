@@ -42,7 +42,7 @@ class TextStream {
   void begin_record() { record_offset_ = offset(); }
   void skip_spaces();
 
-  // Begins a record, and takes it up to the next line end.
+  // Begins a record, and takes it with its line end: LF, CRLF or CR.
   void take_line(std::string& line);
 
  private:
