@@ -1,5 +1,3 @@
-#include <fmt/core.h>
-
 #include "common/base/errors.h"
 #include "report/export/formats.h"
 #include "report/output/json_text.h"

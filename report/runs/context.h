@@ -32,7 +32,6 @@ bool ended_early(const RunContext& context);
 bool is_from_nccl_tests(const RunContext& context);
 inline constexpr const char* kNcclTestsMethod =
     "nccl-tests measures differently: a mean over calls and over ranks, where layerbench takes the median of the "
-    "slowest "
-    "rank. Expect its times to be somewhat lower.";
+    "slowest rank. Expect its times to be somewhat lower.";
 
 }  // namespace layerbench::report

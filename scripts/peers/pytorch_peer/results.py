@@ -109,17 +109,6 @@ def _case(name: str, rows: list[Json]) -> BenchCase:
     )
 
 
-def _cache_bytes(context: Json) -> int:
-    if "cache_bytes" in context or context["backend"] == "cuda":
-        return max(0, int(context.get("cache_bytes", 0)))
-    # As bench counts: every cache of level 2 or more, here on as many CPUs as the threads need.
-    return sum(
-        int(cache["size"]) * math.ceil(context["threads"] / max(1, cache["num_sharing"]))
-        for cache in context.get("caches", [])
-        if cache["level"] >= 2
-    )
-
-
 def read(path: Path) -> BenchResults:
     document = _load(path)
     context = document.get("context") if isinstance(document, dict) else None
@@ -141,7 +130,8 @@ def read(path: Path) -> BenchResults:
         if not any(case.seconds for case in cases):
             raise UsageError(f"{path} has no measured case")
         seed = int(context.get("seed", 0)) % 2**64
-        return BenchResults(context, cases, context["backend"], int(context["threads"]), seed, _cache_bytes(context))
+        cache_bytes = max(0, int(context.get("cache_bytes", 0)))
+        return BenchResults(context, cases, context["backend"], int(context["threads"]), seed, cache_bytes)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise UsageError(f"{path} is damaged: {'it lacks ' if isinstance(error, KeyError) else ''}{error}") from error
 

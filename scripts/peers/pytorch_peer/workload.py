@@ -77,7 +77,7 @@ class Workload:
         elif case.steps:
             self.steps = [_operator(Keys(step)) for step in case.steps]
         else:
-            raise Skip("the row has no steps; measure it again with a newer bench")
+            raise Skip("the row has no steps")
 
         first, last = self.steps[0], self.steps[-1]
         for before, after in pairwise(self.steps):
