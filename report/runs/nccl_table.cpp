@@ -66,6 +66,7 @@ class LogReader {
     if (word_at(words, 1) == "size" && word_at(words, 2) == "count" && position(words, "busbw") < words.size()) {
       start_table(words);
     } else if (in_table_ && line.find("Out of bounds values") != std::string_view::npos) {
+      tables_.back().failed = position(words, "FAILED") < words.size();
       in_table_ = false;
     } else if (in_table_ && parse_number<Index>(word_at(words, 0)) && parse_number<Index>(word_at(words, 1))) {
       read_row(words);

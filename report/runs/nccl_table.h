@@ -34,6 +34,7 @@ struct NcclTable {
   std::string device;
   std::string nccl_version;
   bool has_redop = false;
+  bool failed = false;        // its last lines say that values were wrong
   std::vector<NcclRow> rows;  // but for those of no bytes
 };
 

@@ -110,7 +110,14 @@ std::string case_name(const Collective& collective, const NcclTable& table, cons
   return name + "/manual_time";
 }
 
-Result result_of(std::string name, const NcclRow& row, const NcclRow::Timing& timing) {
+// Old versions give each row's largest error in place of a count, so only the table's last lines tell.
+bool fails_in_unknown_rows(const NcclTable& table) {
+  const auto is_wrong = [](const NcclRow& row) { return row.runs[0].wrong > 0 || row.runs[1].wrong > 0; };
+  return table.failed && std::none_of(table.rows.begin(), table.rows.end(), is_wrong);
+}
+
+Result result_of(std::string name, const NcclRow& row, const NcclRow::Timing& timing, bool is_in_doubt) {
+  if (is_in_doubt) return {std::move(name), Result::Status::failed, "nccl-tests found wrong values in its table"};
   if (timing.wrong.value_or(0) > 0) {
     return {std::move(name), Result::Status::failed, fmt::format("{} wrong elements", *timing.wrong)};
   }
@@ -131,10 +138,11 @@ std::optional<Run> parse_nccl_tests(const std::string& text, const std::string& 
   for (const NcclTable& table : tables) {
     if (table.rows.empty()) continue;
     const Collective& collective = collective_of(table, file_name);
+    const bool is_in_doubt = fails_in_unknown_rows(table);
     for (const NcclRow& row : table.rows) {
-      repetitions.push_back({result_of(case_name(collective, table, row, false), row, row.runs[0])});
+      repetitions.push_back({result_of(case_name(collective, table, row, false), row, row.runs[0], is_in_doubt)});
       if (collective.exchanges) continue;
-      repetitions.push_back({result_of(case_name(collective, table, row, true), row, row.runs[1])});
+      repetitions.push_back({result_of(case_name(collective, table, row, true), row, row.runs[1], is_in_doubt)});
     }
   }
   const NcclTable& first = tables.front();

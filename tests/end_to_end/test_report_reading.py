@@ -139,6 +139,12 @@ def test_a_log_of_nccl_tests_becomes_the_matching_cases(saved, bench, tmp_path):
     assert "mean over calls and over ranks" in run.out
 
 
+def test_an_old_log_of_nccl_tests_has_no_times_if_its_check_failed(saved):
+    old = NCCL_LOG.replace("#wrong", " error").replace("      3    10.24", "  2e+01    10.24")
+    assert list(times_in(saved(old)).values()) == ["error"] * 4
+    assert list(times_in(saved(old.replace("3 FAILED", "0 OK"))).values()) == [10.24, 5.12, 20.48, 10.24]
+
+
 def test_a_row_of_nccl_tests_that_log_messages_interrupt(saved):
     messages = "node-a:11:11 [0] NCCL INFO 1024 Bytes -> Algo 1\nnode-a:12:12 [1] NCCL INFO Connected all trees\n"
     interrupted = NCCL_LOG.replace("-1    10.24", f"-1{messages}    10.24")
