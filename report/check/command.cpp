@@ -111,7 +111,9 @@ int run_check(const Strings& arguments) {
   if (!path) return 0;
   if (rules.empty()) throw UsageError("give a rule, as in --require='AllReduce busbw_GB/s>=350', or --rules=FILE");
 
-  inspection.runs = usable_runs(path->front());
+  Runs read = read_runs(path->front());
+  inspection.runs = std::move(read.runs);
+  inspection.unfinished = std::move(read.cut_off);
   for (const Rule& rule : rules) inspection.outcomes.push_back(outcome_of(rule, inspection.runs));
   for (const Run& run : inspection.runs) {
     if (ended_early(run.context)) inspection.unfinished.push_back(run.path);

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <array>
 
-#include "common/base/errors.h"
 #include "common/base/text.h"
+#include "report/runs/cut_off.h"
 
 namespace layerbench::report {
 namespace {
@@ -56,7 +56,7 @@ std::string JsonDocument::read(const std::string& text, std::size_t start) {
   const std::string_view before = std::string_view(json).substr(0, start + result.Offset());
   const auto line = std::count(before.begin(), before.end(), '\n') + 1;
   if (json.find_first_of("}]", before.size()) == std::string::npos) {
-    throw UsageError(fmt::format("it is cut off at line {}, as when a run crashes or is still going", line));
+    throw CutOff(fmt::format("it is cut off at line {}, as when a run crashes or is still going", line));
   }
   throw UsageError(fmt::format("its JSON is damaged at line {}: {}", line, rapidjson::GetParseError_En(result.Code())));
 }

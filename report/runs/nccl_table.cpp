@@ -6,6 +6,8 @@
 #include <cmath>
 #include <utility>
 
+#include "report/runs/cut_off.h"
+
 namespace layerbench::report {
 namespace {
 
@@ -119,7 +121,8 @@ class LogReader {
       const auto algbw = figure(word_at(words, next + 1));
       const auto busbw = figure(word_at(words, next + 2));
       if (row.size > 0 && (time.value_or(0) == 0 || !algbw || !busbw)) {
-        refuse("this row of nccl-tests is cut off, or other output has landed in it (NCCL_DEBUG_FILE keeps that out)");
+        refuse<CutOff>(
+            "this row of nccl-tests is cut off, or other output has landed in it (NCCL_DEBUG_FILE keeps that out)");
       }
       timing = {time.value_or(0), algbw.value_or(0), busbw.value_or(0), figure(word_at(words, next + 3))};
       if (timing.wrong && !counts_wrong_) timing.wrong = 0;
@@ -129,11 +132,12 @@ class LogReader {
   }
 
   void require_footer() const {
-    if (in_table_) refuse("the table of nccl-tests is cut off: it has no \"Out of bounds values\" line");
+    if (in_table_) refuse<CutOff>("the table of nccl-tests is cut off: it has no \"Out of bounds values\" line");
   }
 
+  template <class Error = UsageError>
   [[noreturn]] void refuse(std::string_view cause) const {
-    throw UsageError(fmt::format("line {}: {}", line_number_, cause));
+    throw Error(fmt::format("line {}: {}", line_number_, cause));
   }
 
   std::vector<NcclTable> tables_;

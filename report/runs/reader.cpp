@@ -11,6 +11,7 @@
 #include "common/base/text_file.h"
 #include "report/options.h"
 #include "report/runs/context.h"
+#include "report/runs/cut_off.h"
 #include "report/runs/formats.h"
 
 namespace layerbench::report {
@@ -53,7 +54,7 @@ Strings files_below(const std::string& folder) {
 }
 
 Runs read_all(const Strings& files) {
-  Runs read{std::vector<Run>(files.size()), Strings(files.size())};
+  Runs read{std::vector<Run>(files.size()), Strings(files.size()), Strings(files.size())};
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
     for (std::size_t i = next++; i < files.size(); i = next++) {
@@ -61,6 +62,7 @@ Runs read_all(const Strings& files) {
         read.runs[i] = read_run(files[i]);
       } catch (const std::exception& error) {
         read.left_out[i] = error.what();
+        if (dynamic_cast<const CutOff*>(&error) != nullptr) read.cut_off[i] = files[i];
       }
     }
   };
@@ -69,39 +71,44 @@ Runs read_all(const Strings& files) {
   for (std::thread& thread : threads) thread.join();
   std::erase_if(read.runs, [](const Run& run) { return run.path.empty(); });
   std::erase(read.left_out, "");
+  std::erase(read.cut_off, "");
   return read;
 }
 
 }  // namespace
 
-Run parse_run(const std::string& text, const std::string& path) {
+Run read_run(const std::string& path) {
+  const std::string text = read_text_file(path, kLargestFile);
+  const auto with_path = [&](const UsageError& error) {
+    return fmt::format("can't use {}: {}", quote(path), error.what());
+  };
   try {
     Run run = parse_any(text, path);
     if (const std::string why = why_no_measurement(run.context); !why.empty()) throw UsageError(why);
+    if (run.results.empty() && ended_early(run.context)) throw CutOff("it has no results, since its run ended early");
     if (run.results.empty()) throw UsageError("it has no results");
     run.path = path;
     return run;
+  } catch (const CutOff& error) {
+    throw CutOff(with_path(error));
   } catch (const UsageError& error) {
-    throw UsageError(fmt::format("can't use {}: {}", quote(path), error.what()));
+    throw UsageError(with_path(error));
   }
 }
-
-Run read_run(const std::string& path) { return parse_run(read_text_file(path, kLargestFile), path); }
 
 Runs read_runs(const std::string& path) {
   std::error_code ignored;
   if (!fs::is_directory(path, ignored)) return {{read_run(path)}};
   Runs read = read_all(files_below(path));
-  if (!read.runs.empty()) return read;
-  if (read.left_out.empty()) throw UsageError(fmt::format("the folder {} has no result files", quote(path)));
-  throw UsageError(fmt::format("the folder {} has no usable results in its {}; {}", quote(path),
-                               counted(read.left_out.size(), "file"), read.left_out.front()));
-}
-
-std::vector<Run> usable_runs(const std::string& path) {
-  Runs read = read_runs(path);
+  if (read.runs.empty() && read.left_out.empty()) {
+    throw UsageError(fmt::format("the folder {} has no result files", quote(path)));
+  }
+  if (read.runs.empty()) {
+    throw UsageError(fmt::format("the folder {} has no usable results in its {}; {}", quote(path),
+                                 counted(read.left_out.size(), "file"), read.left_out.front()));
+  }
   for (const std::string& message : read.left_out) print_note(message);
-  return std::move(read.runs);
+  return read;
 }
 
 }  // namespace layerbench::report

@@ -11,19 +11,15 @@ namespace layerbench::report {
 // UsageError with the file and the cause, also for an emulated or a dry run.
 Run read_run(const std::string& path);
 
-// The same of a file's text. `path` is for messages, and may tell an old log's collective.
-Run parse_run(const std::string& text, const std::string& path);
-
 struct Runs {
   std::vector<Run> runs;  // at least one, in the order of their paths
   Strings left_out;       // for each unusable file, a message with its name and the cause
+  Strings cut_off;        // the paths of those among them whose run ended early
 };
 
-// A file, or those in a folder and below it, apart from hidden ones, pages and pictures. Throws UsageError if none is
-// usable.
+// A file, or those in a folder and below it, apart from hidden ones, pages and pictures. Each that is left out gets a
+// note on standard error. Throws UsageError if none is usable.
 Runs read_runs(const std::string& path);
-
-// The same, with a note on standard error for each file that is left out.
-std::vector<Run> usable_runs(const std::string& path);
+inline std::vector<Run> usable_runs(const std::string& path) { return read_runs(path).runs; }
 
 }  // namespace layerbench::report

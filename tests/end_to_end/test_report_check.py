@@ -81,3 +81,18 @@ def test_an_unfinished_run_does_not_pass(tmp_path):
     run = report("check", write_run(tmp_path / "run.json", {"a": 1}, complete=False), "--require=a real_time<2")
     assert run.status == 1
     assert "ended early" in run.out
+
+
+@pytest.mark.parametrize("crashed", ["json", "json without rows", "nccl-tests"])
+def test_a_folder_does_not_pass_with_the_file_of_a_run_that_crashed(tmp_path, crashed):
+    good = write_run(tmp_path / "good.json", {"a": 1})
+    (tmp_path / "job.out").write_text("starting on 2 nodes\n")
+    assert report("check", tmp_path, "--require=a real_time<2").status == 0
+
+    if crashed == "json without rows":
+        write_run(tmp_path / "crashed", {}, complete=False)
+    else:
+        log = "# Rank 0 Pid 1 on node device 0 [0x00] Chip\n# size count type time algbw busbw\n"
+        (tmp_path / "crashed").write_text(good.read_text()[:-20] if crashed == "json" else log)
+    run = report("check", tmp_path, "--require=a real_time<2", "--format=json")
+    assert (run.status, strict_json(run.out)["unfinished"]) == (1, [str(tmp_path / "crashed")])
