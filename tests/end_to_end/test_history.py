@@ -120,6 +120,20 @@ def test_a_backfill_stands_at_its_revision(tmp_path):
     assert steps(tmp_path) == [("A", 10)]
 
 
+@pytest.mark.parametrize("form", ["2026-01-{:02} 02:00:00", "2026/01/{:02} 02:00:00", "01/{:02}/26 02:00:00"])
+def test_dates_as_other_tools_write_them(tmp_path, form):
+    for day, time in enumerate(STEP, start=1):
+        write_run(tmp_path / f"{99 - day}.json", {"A": time}, date=form.format(day), revision_date="")
+    assert [(c["date"], c["ratio"]) for c in changes(tmp_path)] == [(form.format(11), pytest.approx(1.3))]
+
+
+def test_a_date_that_can_not_be_read_is_named(tmp_path):
+    write_history(tmp_path, {"A": STEP}, lambda night: {"date": "04/01/2026 02:00:00"} if night == 3 else {})
+    run = report("history", tmp_path)
+    assert run.status == 0
+    assert f"can't read the date '04/01/2026 02:00:00' in '{tmp_path}/3.json'; write dates like" in run.err
+
+
 def test_runs_of_one_revision_are_ordered_by_date_across_zones(tmp_path):
     for minute, time in enumerate(STEP):
         date = f"2026-01-01T{23 - minute:02}:{minute:02}:00+{20 - minute:02}:00"
