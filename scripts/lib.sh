@@ -8,7 +8,12 @@ build_packages=(g++ cmake ninja-build ccache git libbenchmark-dev libfmt-dev nlo
   libdnnl-dev libhwy-dev libopenmpi-dev openmpi-bin zlib1g-dev rapidjson-dev libboost-dev libjs-chart.js)
 test_packages=(libgtest-dev libgmock-dev libboost-context-dev libbenchmark-tools python3-pytest python3-scipy dpkg-dev file)
 # For the tests of the dashboard, which skip without them. Ubuntu has Chromium only as a snap.
-if grep -qsx ID=debian /etc/os-release; then test_packages+=(chromium chromium-driver python3-selenium); fi
+browser_packages=()
+if grep -qsx ID=debian /etc/os-release; then browser_packages=(chromium chromium-driver python3-selenium); fi
+
+# Open MPI refuses root, and more ranks than cores, unless told.
+mpi_permissions=(OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+  PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
 
 say() { echo "${0##*/}: $*" >&2; }
 
@@ -37,6 +42,12 @@ install_missing() {
   say "installing ${missing[*]}"
   "${as_root[@]}" apt-get update -qq >&2 || say "apt-get update failed; trying with the lists at hand"
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# The words that start $1 ranks on this machine. Left alone, Open MPI binds each of two ranks to one core.
+local_launcher() {
+  (($1 <= $(nproc))) || say "$1 ranks share $(nproc) cores, so they will slow each other down"
+  echo env "${mpi_permissions[@]}" mpirun -n "$1" --bind-to none
 }
 
 # Runs a command, and shows its output only if it fails.

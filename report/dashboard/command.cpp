@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
 #include <map>
 
 #include "common/base/program_name.h"
@@ -52,15 +51,6 @@ std::string commit_prefix(const std::string& text) {
     throw UsageError(fmt::format("{} does not start with https:// or http://", quote(text)));
   }
   return text.ends_with('/') || text.ends_with('=') ? text : text + "/";
-}
-
-void keep_results_safe(const std::vector<Run>& runs, const std::string& output) {
-  for (const Run& run : runs) {
-    std::error_code ignored;
-    if (std::filesystem::equivalent(run.path, output, ignored)) {
-      throw UsageError(fmt::format("the page would replace the results in {}", quote(output)));
-    }
-  }
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <map>
@@ -142,7 +141,7 @@ std::string run_json(const Run& run, const std::filesystem::path& source) {
        {"date", json_string(context["date"])},
        {"revision", json_string(context["revision"])},
        {"notes", json_string(context["notes"])},
-       {"complete", truth(context["complete"] != "false")},
+       {"complete", truth(!ended_early(context))},
        {"facts", list_of(context_differences(blank, context), fact)},
        {"ceilings", json_list(ceilings)}});
 }

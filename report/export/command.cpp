@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
 
 #include "common/base/errors.h"
 #include "common/base/program_name.h"
@@ -45,12 +44,7 @@ int run_export(const Strings& arguments) {
   if (!is_csv && runs.size() > 1) {
     throw UsageError(fmt::format("github-action takes one run, and {} has {}", quote(path->front()), runs.size()));
   }
-  for (const Run& run : runs) {
-    std::error_code ignored;
-    if (std::filesystem::equivalent(run.path, output, ignored)) {
-      throw UsageError(quote(output) + " is a result file that is being exported; give another output");
-    }
-  }
+  keep_results_safe(runs, output);
   const std::string text = is_csv ? tidy_csv(runs) : github_action_json(runs.front(), metric);
   output.empty() ? print(text) : OutputFile(output).write(text);
   return 0;

@@ -111,4 +111,13 @@ Runs read_runs(const std::string& path) {
   return read;
 }
 
+void keep_results_safe(const std::vector<Run>& runs, const std::string& output) {
+  for (const Run& run : runs) {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(run.path, output, ignored)) {
+      throw UsageError(fmt::format("the output would replace the results in {}", quote(output)));
+    }
+  }
+}
+
 }  // namespace layerbench::report

@@ -22,4 +22,7 @@ struct Runs {
 Runs read_runs(const std::string& path);
 inline std::vector<Run> usable_runs(const std::string& path) { return read_runs(path).runs; }
 
+// Throws UsageError if `output` is the file of one of the runs.
+void keep_results_safe(const std::vector<Run>& runs, const std::string& output);
+
 }  // namespace layerbench::report

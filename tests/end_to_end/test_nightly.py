@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, QUICK, Run
+from conftest import BUILD, MPIEXEC, QUICK, Run
 from histories import failed, write_run
 
 NIGHTLY = Path(__file__).parents[2] / "scripts/nightly"
@@ -113,6 +113,16 @@ def test_bad_flags_are_refused_before_measuring(site, flag):
     assert run.status == 2
     assert flag.partition("=")[0] in run.err
     assert not (site.folder / "ran").exists()
+
+
+def test_ranks_start_also_for_root_and_on_fewer_cores(site, monkeypatch):
+    monkeypatch.setitem(ENVIRONMENT, "PATH", f"{Path(MPIEXEC).parent}:/bin")
+    for name in "OMPI_ALLOW_RUN_AS_ROOT", "OMPI_MCA_rmaps_base_oversubscribe":
+        monkeypatch.delitem(ENVIRONMENT, name, raising=False)
+    site.fake_bench(f"echo started >>ranks; mkdir first || exit 0; {COPY_RESULT}")
+    run = site.night({"A": 1}, "--ranks=3")
+    assert run.status == 0, run.err
+    assert (site.folder / "ranks").read_text().split() == ["started"] * 3
 
 
 def test_one_run_at_a_time_on_a_host(site):
