@@ -41,6 +41,9 @@ std::string nearest(std::string_view word, const Strings& candidates);
 // "unknown <what> 'word'; did you mean 'nearest'?", and the candidates if they are few.
 std::string unknown_word(std::string_view what, std::string_view word, const Strings& candidates);
 
+// "1 case", "2 cases"
+std::string counted(std::size_t count, std::string_view noun);
+
 // "1.50 GiB"
 std::string in_binary_units(double bytes);
 

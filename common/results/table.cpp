@@ -18,10 +18,6 @@ constexpr int kYellow = 33;
 
 std::string percent(double fraction) { return fmt::format("{:.2f}%", 100 * fraction); }
 
-std::string counted(std::size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string without_trailing_space(std::string line) { return line.erase(line.find_last_not_of(' ') + 1) + "\n"; }
 
 }  // namespace

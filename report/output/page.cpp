@@ -120,8 +120,4 @@ std::string change_text(double ratio) {
                     : fmt::format("{:+.1f}%", std::round(1000 * (ratio - 1)) / 10 + 0.0);  // not -0.0
 }
 
-std::string counted(std::size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 }  // namespace layerbench::report

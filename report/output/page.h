@@ -52,7 +52,4 @@ std::string duration_text(double seconds);
 // A ratio of times as a change: "+12.3%", "-4.0%", and from 2 on "x10.2".
 std::string change_text(double ratio);
 
-// "1 case", "2 cases"
-std::string counted(std::size_t count, std::string_view noun);
-
 }  // namespace layerbench::report

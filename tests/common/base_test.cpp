@@ -102,6 +102,12 @@ TEST(Text, NearestSpelling) {
   EXPECT_EQ(nearest("--filter", {"--notes", "--suite", "--benchmark_filter"}), "--benchmark_filter");
 }
 
+TEST(Text, OnlyOneIsSingular) {
+  EXPECT_EQ(counted(0, "case"), "0 cases");
+  EXPECT_EQ(counted(1, "case"), "1 case");
+  EXPECT_EQ(counted(2, "case"), "2 cases");
+}
+
 TEST(Text, UsersTextStaysText) {
   EXPECT_EQ(quote("a\nb\x1b[0m"), R"('a\nb\x1b[0m')");
   EXPECT_EQ(shell_word("--case=Gemm/m:1,2"), "--case=Gemm/m:1,2");
