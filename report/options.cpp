@@ -1,9 +1,7 @@
 #include "report/options.h"
 
 #include <fmt/core.h>
-#include <regex.h>
 
-#include <array>
 #include <cstdio>
 
 #include "common/base/errors.h"
@@ -12,30 +10,12 @@
 
 namespace layerbench::report {
 
-struct NameFilter::Compiled {
-  explicit Compiled(const std::string& expression) {
-    const int error = regcomp(&regex, expression.c_str(), REG_EXTENDED | REG_NOSUB);
-    if (error == 0) return;
-    std::array<char, 128> cause{};
-    regerror(error, &regex, cause.data(), cause.size());
-    throw UsageError(fmt::format("{} is not a regular expression: {}", quote(expression), cause.data()));
-  }
-  ~Compiled() { regfree(&regex); }
-  Compiled(const Compiled&) = delete;
-  Compiled& operator=(const Compiled&) = delete;
-
-  bool is_in(const std::string& text) const { return regexec(&regex, text.c_str(), 0, nullptr, 0) == 0; }
-
-  regex_t regex{};
-};
-
 NameFilter::NameFilter(std::string pattern)
-    : pattern_(std::move(pattern)),
-      compiled_(std::make_shared<Compiled>(pattern_.substr(pattern_.starts_with('-') ? 1 : 0))) {}
+    : pattern_(std::move(pattern)), expression_(pattern_.substr(pattern_.starts_with('-') ? 1 : 0)) {}
 
 bool NameFilter::matches(const std::string& name) const {
   if (pattern_.empty()) return true;
-  return (compiled_->is_in(name) || compiled_->is_in(short_name(name))) != pattern_.starts_with('-');
+  return (expression_->is_in(name) || expression_->is_in(short_name(name))) != pattern_.starts_with('-');
 }
 
 void add_format_flag(Flags& flags, Format& format) {

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "common/base/regular_expression.h"
 #include "common/program/flags.h"
 #include "report/output/page.h"
 
@@ -21,9 +22,8 @@ class NameFilter {
   const std::string& pattern() const { return pattern_; }
 
  private:
-  struct Compiled;
   std::string pattern_;
-  std::shared_ptr<const Compiled> compiled_;
+  std::optional<RegularExpression> expression_;
 };
 
 struct SharedOptions {

@@ -1,31 +1,28 @@
 #include "common/cases/filter.h"
 
 #include <fmt/core.h>
-#include <regex.h>
 
-#include <array>
-#include <memory>
 #include <set>
+
+#include "common/base/regular_expression.h"
 
 namespace layerbench {
 namespace {
 
-std::vector<Case> matching(const std::vector<Case>& cases, const std::string& filter, int extra_flags) {
-  const bool inverted = filter.starts_with('-');
-  regex_t regex;
-  if (const int error = regcomp(&regex, filter.c_str() + (inverted ? 1 : 0), REG_EXTENDED | REG_NOSUB | extra_flags)) {
-    std::array<char, 128> cause{};
-    regerror(error, &regex, cause.data(), cause.size());
-    throw UsageError(fmt::format("the filter {} is not a regular expression: {}", quote(filter), cause.data()));
-  }
-  const std::unique_ptr<regex_t, void (*)(regex_t*)> owner(&regex, regfree);
+using LetterCase = RegularExpression::LetterCase;
 
-  std::vector<Case> selected;
-  for (const Case& candidate : cases) {
-    const bool found = regexec(&regex, candidate.name().append(kManualTime).c_str(), 0, nullptr, 0) == 0;
-    if (found != inverted) selected.push_back(candidate);
+std::vector<Case> matching(const std::vector<Case>& cases, const std::string& filter, LetterCase letter_case) {
+  const bool inverted = filter.starts_with('-');
+  try {
+    const RegularExpression expression(filter.substr(inverted ? 1 : 0), letter_case);
+    std::vector<Case> selected;
+    for (const Case& candidate : cases) {
+      if (expression.is_in(candidate.name().append(kManualTime)) != inverted) selected.push_back(candidate);
+    }
+    return selected;
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("the filter {}", error.what()));
   }
-  return selected;
 }
 
 // Families and named values, with the words that they are made of.
@@ -47,8 +44,8 @@ Strings words_in_names(const std::vector<Case>& cases) {
 
 std::vector<Case> filter_cases(const std::vector<Case>& cases, const std::string& filter) {
   if (filter.empty() || filter == "all") return cases;
-  for (const int flags : {0, REG_ICASE}) {
-    if (std::vector<Case> selected = matching(cases, filter, flags); !selected.empty()) return selected;
+  for (const LetterCase letter_case : {LetterCase::matters, LetterCase::ignored}) {
+    if (std::vector<Case> selected = matching(cases, filter, letter_case); !selected.empty()) return selected;
   }
   const std::string hint = filter.ends_with('$')
                                ? fmt::format("names end in {}", kManualTime)

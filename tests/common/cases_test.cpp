@@ -147,7 +147,7 @@ TEST(Filter, FollowsGoogleBenchmarkThenIgnoresCase) {
   EXPECT_EQ(count("ffn_UP"), 1);
   EXPECT_THAT(refusal([&] { count("FNN"); }), HasSubstr("did you mean 'FFN'?"));
   EXPECT_THAT(refusal([&] { count("us:1$"); }), HasSubstr("names end in /manual_time"));
-  EXPECT_THAT(refusal([&] { count("("); }), HasSubstr("not a regular expression"));
+  EXPECT_THAT(refusal([&] { count("("); }), HasSubstr("the filter '(' is not a regular expression"));
 }
 
 }  // namespace
