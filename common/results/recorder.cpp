@@ -38,7 +38,7 @@ void Recorder::add(const Row& row) {
   if (gets_aggregates && std::ssize(rows) == context_.repetitions) {
     for (Row& aggregate : aggregates_of(rows)) lines += table_.line(rows.emplace_back(std::move(aggregate)));
   }
-  save_if_cheap();
+  save_if_due();
   if (settings_.display_format == Format::console) show(lines);
 }
 
@@ -120,18 +120,15 @@ void Recorder::save_timeline(const Row& row) const {
   }
 }
 
-// So that a crash or SIGKILL loses nothing; or once saving gets slow, no more than twenty times what a save takes.
-void Recorder::save_if_cheap() {
-  const auto began = std::chrono::steady_clock::now();
-  if (!file_ || !file_->can_be_replaced() || began < next_save_) return;
+void Recorder::save_if_due() {
+  const auto began = SavePacing::Clock::now();
+  if (!file_ || !file_->can_be_replaced() || !pacing_.is_due(began)) return;
   try {
     save();
-    const auto took = std::chrono::steady_clock::now() - began;
-    // A small file is slow only by a stall of the disk, which says nothing about the next save.
-    if (rows_by_case_.size() > 100 && took > std::chrono::milliseconds(50)) next_save_ = began + 20 * took;
+    pacing_.saved(began, SavePacing::Clock::now() - began);
   } catch (const std::runtime_error& error) {
     fmt::print(stderr, "note: {}; trying again at the end\n", error.what());
-    next_save_ = std::chrono::steady_clock::time_point::max();
+    pacing_.give_up();
   }
 }
 

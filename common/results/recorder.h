@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdio>
 #include <map>
 #include <mutex>
@@ -9,6 +8,7 @@
 
 #include "common/results/formats.h"
 #include "common/results/output_file.h"
+#include "common/results/save_pacing.h"
 #include "common/results/table.h"
 
 namespace layerbench {
@@ -47,7 +47,7 @@ class Recorder {
   void show(const std::string& text);
   void save() const;
   void save_timeline(const Row& row) const;
-  void save_if_cheap();
+  void save_if_due();
 
   std::mutex mutex_;
   Context context_;
@@ -56,7 +56,7 @@ class Recorder {
   Table table_;
   std::optional<OutputFile> file_;
   std::map<std::size_t, std::vector<Row>> rows_by_case_;
-  std::chrono::steady_clock::time_point next_save_;
+  SavePacing pacing_;
   bool finished_ = false;
 };
 

@@ -146,6 +146,27 @@ TEST(OutputFile, ReplacesTheFileBehindALinkAndKeepsItsMode) {
   EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
 }
 
+TEST(SavePacing, BacksOffOnlyWhileSavesAreSlowAgainAndAgain) {
+  SavePacing pacing;
+  SavePacing::Clock::time_point now;
+  // The milliseconds from the end of a save until the next is due.
+  const auto pause_after = [&](int milliseconds) {
+    const std::chrono::milliseconds took(milliseconds);
+    pacing.saved(now, took);
+    now += took;
+    int pause = 0;
+    for (; !pacing.is_due(now); ++pause) now += std::chrono::milliseconds(1);
+    return pause;
+  };
+  for (const int took : {5000, 5000, 1, 5000, 50, 5000, 100}) EXPECT_EQ(pause_after(took), 0) << took;
+  EXPECT_EQ(pause_after(100), 1900);
+  EXPECT_EQ(pause_after(5000), 1900);  // a stall doesn't lengthen it
+  EXPECT_EQ(pause_after(1), 0);
+
+  pacing.give_up();
+  EXPECT_FALSE(pacing.is_due(now + std::chrono::hours(1000)));
+}
+
 TEST(Recorder, AggregatesOnlyKeepsTheRowsOfAnUnfinishedCase) {
   const TemporaryFolder folder;
   const std::string path = folder.path() + "/out.json";
