@@ -8,7 +8,7 @@
 
 #include "common/base/index.h"
 #include "common/base/text.h"
-#include "common/cases/launch.h"
+#include "common/comm/launch.h"
 
 namespace layerbench {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/cases/launch.h"
+#include "common/comm/launch.h"
 #include "common/comm/lockstep.h"
 #include "common/device/device.h"
 #include "common/results/context.h"
