@@ -34,6 +34,8 @@ constexpr std::array<Traits, 7> kCollectives{{
     {"SendRecv", Kind::send_recv, false, false, 0},
 }};
 
+const Traits& traits_of(Kind kind) { return kCollectives.at(static_cast<std::size_t>(kind)); }
+
 // Tensors have a row for each part. In place there is one, in which a rank's own part has the row of its number.
 void check(Checker& c, Kind kind, const Tensor& in, const Tensor& out, int ranks) {
   const int me = c.rank();
@@ -69,18 +71,22 @@ Plan collective_plan(const std::function<Collective(const Slot&)>& call_on, cons
 }
 
 std::string collective_case_name(Kind kind, Index bytes, DType dtype, int ranks) {
-  return fmt::format("{}/size:{}/dtype:{}/ranks:{}", kCollectives.at(static_cast<std::size_t>(kind)).name, bytes,
-                     name_of(dtype), ranks);
+  return fmt::format("{}/size:{}/dtype:{}/ranks:{}", traits_of(kind).name, bytes, name_of(dtype), ranks);
+}
+
+Link collective_link(Kind kind, const GroupShape& group, Index bytes) {
+  const double trips = traits_of(kind).trips;
+  return {group, bytes, trips > 0 ? trips * (group.size - 1) / group.size : 1};
 }
 
 void add_collective(Workload& w, Kind kind, const GroupShape& group, Index size, DType dtype, bool in_place) {
-  const Traits& traits = kCollectives.at(static_cast<std::size_t>(kind));
+  const Traits& traits = traits_of(kind);
   const Index parts = traits.in_has_parts || traits.out_has_parts ? group.size : 1;
   const Index count = size / size_of(dtype) / parts;
   const Index bytes = count * parts * size_of(dtype);
   if (count == 0) w.skip(fmt::format("the least size is {} bytes: an element in each part", parts * size_of(dtype)));
   ops::skip_gemm_types(w, dtype);
-  w.communicate({group, bytes, traits.trips > 0 ? traits.trips * (group.size - 1) / group.size : 1});
+  w.communicate(collective_link(kind, group, bytes));
 
   const Tensor in = in_place ? w.in_place("buffer", parts, count, dtype)
                              : w.input("in", traits.in_has_parts ? parts : 1, count, dtype);

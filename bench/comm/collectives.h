@@ -12,6 +12,9 @@ void add_collective(Workload& w, Collective::Kind kind, const GroupShape& group,
 // An all-reduce, all-gather or reduce-scatter of x's rows, as a step of a chain. Returns its output.
 Tensor collective_step(Workload& w, Collective::Kind kind, const GroupShape& group, const Tensor& x);
 
+// With the bus factor of nccl-tests. `bytes` is the whole array's.
+Link collective_link(Collective::Kind kind, const GroupShape& group, Index bytes);
+
 Plan collective_plan(const std::function<Collective(const Slot&)>& call_on, const std::string& label = "");
 std::string collective_case_name(Collective::Kind kind, Index bytes, DType dtype, int ranks);
 

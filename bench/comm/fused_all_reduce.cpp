@@ -1,3 +1,4 @@
+#include "bench/comm/collectives.h"
 #include "bench/comm/strategies.h"
 #include "bench/families.h"
 #include "bench/ops/ops.h"
@@ -79,7 +80,7 @@ void build(const Case& c, Workload& w) {
                                   ops::kNormEpsilon, fusion == Fusion::residual_rmsnorm_fp8 ? kFp8Scale : kFp4Scale};
   const GroupShape group = group_shape(c);
   const Tensors t = declare(w, shape);
-  w.communicate({group, t.x.bytes(), 2.0 * (group.size - 1) / group.size});
+  w.communicate(collective_link(Collective::Kind::all_reduce, group, t.x.bytes()));
 
   const auto operands = [t](const Slot& s) {
     return kernels::FusedOperands{s[t.x], s[t.residual], s[t.gamma], s[t.sum], s[t.y], s[t.block_scales]};

@@ -15,6 +15,15 @@ struct Sample {
 
   Index row(std::size_t i) const { return rows[i / cols.size()]; }
   Index col(std::size_t i) const { return cols[i % cols.size()]; }
+
+  // The same rows of every block, counted in the whole matrix.
+  std::vector<Index> rows_of_all(int blocks, Index block_rows) const {
+    std::vector<Index> all;
+    for (int block = 0; block < blocks; ++block) {
+      for (const Index in_block : rows) all.push_back(block * block_rows + in_block);
+    }
+    return all;
+  }
 };
 
 // A case has several weights, slots and methods to check, so each check gets a sixth of a GEMM's budget.
@@ -30,12 +39,9 @@ Sample sample_of(Checker& c, kernels::GemmShape block, int ranks, Index most_per
 void check_sample(Checker& c, const Sample& sample, const kernels::GemmShape& block, int ranks,
                   const std::function<MatrixValues(int)>& rows, const Tensor& weight, const Tensor& y) {
   // As one product, so that the weight is fetched once.
-  std::vector<MatrixValues> blocks;
-  std::vector<Index> all_rows;
-  for (int rank = 0; rank < ranks; ++rank) {
-    blocks.push_back(rows(rank));
-    for (const Index row : sample.rows) all_rows.push_back(rank * block.m + row);
-  }
+  std::vector<MatrixValues> blocks(ranks);
+  for (int rank = 0; rank < ranks; ++rank) blocks[rank] = rows(rank);
+  const std::vector<Index> all_rows = sample.rows_of_all(ranks, block.m);
   const MatrixValues whole = [&](Index row, Index col) { return blocks[row / block.m](row % block.m, col); };
   const std::vector<Expected> expected = reference::gemm(block, {whole, c.matrix(weight)}, all_rows, sample.cols);
   for (std::size_t i = 0; i < expected.size(); ++i) {
@@ -75,10 +81,7 @@ void check_scattered_sum(Checker& c, const kernels::GemmShape& block, int ranks,
   constexpr Index kMostPerSide = 48;
   const Sample sample = sample_of(c, block, ranks, kMostPerSide);
   const std::size_t per_block = sample.rows.size() * sample.cols.size();
-  std::vector<Index> all_rows;
-  for (int rank = 0; rank < ranks; ++rank) {
-    for (const Index row : sample.rows) all_rows.push_back(rank * block.m + row);
-  }
+  const std::vector<Index> all_rows = sample.rows_of_all(ranks, block.m);
   const std::vector<Expected> mine = reference::gemm(block, {c.matrix(x), c.matrix(weight)}, all_rows, sample.cols);
   const std::vector<std::vector<Expected>> by_rank = c.exchange(mine);
 

@@ -57,14 +57,18 @@ SequenceParallel parallel_of(const Case& c, Workload& w, Index tokens) {
   return {tokens, group_shape(c), c.dtype(), method};
 }
 
+// Null for a case with free sizes.
+const Scenario* scenario_of(const Case& c) {
+  return c.text("scenario").empty() ? nullptr : &kScenarios.at(c.choice<std::size_t>("scenario"));
+}
+
 // A case has a scenario or free sizes. A scenario brings its tokens.
 void complete(Case& c, bool gathers) {
   const bool has_size = !(c.text("outer") + c.text("inner") + c.text("weights")).empty();
-  if (!c.text("scenario").empty()) {
+  if (const Scenario* scenario = scenario_of(c)) {
     if (has_size) throw UsageError("a scenario sets outer, inner and weights; give it or them");
-    const Scenario& scenario = kScenarios.at(c.choice<std::size_t>("scenario"));
     if (c.text("tokens").empty()) {
-      c.set("tokens", std::to_string(scenario.tokens + scenario.tokens_per_rank * c.size("tp")));
+      c.set("tokens", std::to_string(scenario->tokens + scenario->tokens_per_rank * c.size("tp")));
     }
     return;
   }
@@ -77,7 +81,7 @@ void complete(Case& c, bool gathers) {
 
 void build_step(const Case& c, Workload& w, bool gathers) {
   const Index tp = c.size("tp");
-  const Scenario* scenario = c.text("scenario").empty() ? nullptr : &kScenarios.at(c.choice<std::size_t>("scenario"));
+  const Scenario* scenario = scenario_of(c);
   const Index outer = scenario != nullptr ? scenario->outer : c.size("outer");
   const Index inner = scenario != nullptr ? divided("the scenario's width", scenario->width, tp) : c.size("inner");
   const Index shard_rows = divided("tokens", c.size("tokens"), tp);
