@@ -1,10 +1,11 @@
 #pragma once
 
+#include <array>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <array>
 #include "common/comm/group_shape.h"
 #include "common/comm/lockstep.h"
 #include "common/device/device.h"

@@ -2,9 +2,10 @@
 
 #include "common/base/index.h"
 
-// The sums that MPI lacks: sums[i] += terms[i] on 16-bit floats, rounded to nearest even.
+// The sums that MPI lacks: sums[i] += terms[i].
 namespace layerbench {
 
+// Rounded to nearest even.
 void add_fp16(const void* terms, void* sums, Index count);
 void add_bf16(const void* terms, void* sums, Index count);
 

@@ -45,8 +45,8 @@ class Event {
 // A wait until `count` flags have all reached `epoch`. Both are read when the stream gets there, so a graph can be
 // replayed.
 struct FlagWait {
-  static constexpr int kSpacing =
-      32;  // in words: a line each, so that polling one doesn't slow the writing of the next
+  // In words: a line each, so that polling one doesn't slow the writing of the next.
+  static constexpr int kSpacing = 32;
 
   unsigned* first;
   int count;

@@ -14,8 +14,8 @@ Expected scaled(const Expected& x, double factor, double limit);
 // The largest magnitude among 16 values from `first` on.
 Expected block_maximum(const RowExpectation& values, Index first);
 
-// Where the scale of a row's block lies: the scales are an array [row / 128][block / 4][row % 32][row / 32 % 4][block %
-// 4].
+// Where the scale of a row's block lies: the scales are an array
+// [row / 128][block / 4][row % 32][row / 32 % 4][block % 4].
 Index tiled_scale_index(Index row, Index block, Index blocks_per_row);
 
 }  // namespace layerbench::reference
