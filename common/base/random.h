@@ -36,10 +36,11 @@ struct RandomFill {
   Uniform range;
   std::uint64_t seed;
 
-  // Element `index` as it is stored. Host and device agree on it to the bit if the range's width is a power of two.
+  // Element `index` as it is stored. Host and device agree on it to the bit, which checks across ranks rely on.
   HOST_DEVICE std::uint32_t bits_at(Index index) const {
     const float unit = static_cast<float>(static_cast<std::int32_t>(random_bits(seed, index) >> 32)) * 0x1p-32F;
-    const float value = (range.low + range.high) / 2 + (range.high - range.low) * unit;
+    // In double the product is exact, so it doesn't matter that nvcc fuses it with the sum and the host may not.
+    const auto value = static_cast<float>((range.low + range.high) / 2 + double{range.high - range.low} * unit);
     switch (dtype) {
       case DType::fp16: return Fp16::bits_of(value);
       case DType::bf16: return Bf16::bits_of(value);

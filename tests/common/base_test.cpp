@@ -73,6 +73,13 @@ TEST(Random, InputsFillTheirRangeAndUseEveryMantissaBit) {
   EXPECT_NEAR(*std::max_element(values.begin(), values.end()), 0.995, 0.005);
 }
 
+TEST(Random, InputsAreThoseOfAFusedMultiplyAdd) {
+  const auto value = [](Uniform range, Index i) {
+    return std::bit_cast<float>(RandomFill{nullptr, 0, DType::fp32, range, 7}.bits_at(i));
+  };
+  for (Index i = 0; i < 4096; ++i) ASSERT_EQ(value({-2, 3}, i), std::fma(5.0F, value({-0.5F, 0.5F}, i), 0.5F)) << i;
+}
+
 TEST(Index, OverflowIsRefused) {
   EXPECT_EQ(product({kGiB, kGiB, 4}), kMaxCount);
   EXPECT_THROW(product({kGiB, kGiB, 5}), UsageError);

@@ -70,6 +70,18 @@ TEST(Check, PassesTheSameCasesWithoutTheirFaults) {
   }
 }
 
+// A rank works out on its host what the others' inputs hold.
+TEST(Check, TheHostKnowsEveryBitOfAnInput) {
+  constexpr Index kCount = 4096;
+  Device& device = device_tests::rig().device;
+  const Memory memory = device.allocate(kCount * size_of(DType::fp32));
+  const RandomFill fill{memory.get(), kCount, DType::fp32, {-2, 3}, 7};
+  std::vector<std::uint32_t> bits(kCount);
+  device.stream().fill(fill);
+  device.stream().download(bits.data(), memory.get(), kCount * size_of(DType::fp32));
+  for (Index i = 0; i < kCount; ++i) ASSERT_EQ(bits[i], fill.bits_at(i)) << i;
+}
+
 TEST(Check, NeverPassesAReferenceThatIsNotANumber) {
   for (const Expected expected : {Expected{NAN}, Expected{0, NAN}, Expected{0, INFINITY}}) {
     const auto build = [&](Workload& w) {
