@@ -82,9 +82,8 @@ std::vector<GemmAlgorithm> GemmSearch::on_cpu(Stream& /*stream*/) const {
   std::vector<GemmAlgorithm> algorithms;
   if (std::optional<GemmAlgorithm> primitive = matmul_primitive(shape)) algorithms.push_back(std::move(*primitive));
   if (suits_panels(shape)) {
-    // Where oneDNN has no more than its sgemm, panels win on short sums with enough rows to pay for packing them.
-    const bool has_better = !algorithms.empty() && !algorithms.front().name.starts_with("gemm:");
-    if (!has_better && shape.k <= 128 && shape.m >= 48) {
+    const bool has_more_than_sgemm = !algorithms.empty() && !algorithms.front().name.starts_with("gemm:");
+    if (!has_more_than_sgemm && panels_beat_sgemm(shape)) {
       algorithms.insert(algorithms.begin(), panel_gemm(shape));
     } else if (most > 1) {
       algorithms.push_back(panel_gemm(shape));

@@ -21,6 +21,11 @@ HWY_INLINE void for_each_vector(Index begin, Index end, const Body& body) {
   if (at < end) body(Piece{at, end - at});
 }
 
+template <class T>
+HWY_INLINE void widen_row(const T* from, Index count, float* to) {
+  for_each_vector(0, count, [=](auto at) HWY_ATTR { at.store(to, at.load(from)); });
+}
+
 // Two vectors of results. A pair of bf16 ones takes one shuffle and one store.
 template <bool Streaming, class T>
 HWY_INLINE void store_two(T* to, Vec first, Vec second) {

@@ -4,9 +4,9 @@
 
 namespace layerbench::kernels {
 
-// An own kernel for short sums. It finishes each in registers and writes the output once, where oneDNN's sgemm clears
-// the output and then adds to it.
+// An own kernel. It writes the output once, where oneDNN's sgemm clears the output and then adds to it.
 bool suits_panels(const GemmShape& shape);
+bool panels_beat_sgemm(const GemmShape& shape);
 GemmAlgorithm panel_gemm(const GemmShape& shape);
 
 }  // namespace layerbench::kernels

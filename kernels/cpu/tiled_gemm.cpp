@@ -18,8 +18,7 @@ namespace layerbench::kernels::HWY_NAMESPACE {
 void widen_block(DType dtype, const void* from, Index stride, Index rows, Index cols, float* block) {
   visit_cpu_type(dtype, [=](auto element) HWY_ATTR {
     for (Index row = 0; row < rows; ++row) {
-      const auto* x = static_cast<const decltype(element)*>(from) + row * stride;
-      for_each_vector(0, cols, [=](auto at) HWY_ATTR { at.store(block + row * cols, at.load(x)); });
+      widen_row(static_cast<const decltype(element)*>(from) + row * stride, cols, block + row * cols);
     }
   });
 }

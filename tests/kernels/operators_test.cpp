@@ -147,9 +147,7 @@ TEST(Gemm, RandomShapes) {
 }
 
 // A race shows only its winner's result, so each candidate is made the only one in turn.
-TEST(Gemm, EveryTunedCandidate) {
-  const Case tuned =
-      device_tests::cases_of("Gemm/m:40/n:72/k:1024/epilogue:bias/algo:tuned/dtype:bf16/cache:warm").front();
+void expect_every_candidate_right(const Case& tuned) {
   std::size_t candidates = 1;
   for (std::size_t chosen = 0; chosen < candidates; ++chosen) {
     const auto build = [&](const Case& /*spec*/, Workload& w) {
@@ -160,7 +158,14 @@ TEST(Gemm, EveryTunedCandidate) {
     };
     const Family one_of{"OneOf", with_run_options({}), build};
     const Outcome outcome = prepare(Case(one_of, {"warm", "stream"}));
-    EXPECT_TRUE(outcome.done()) << "candidate " << chosen << ": " << outcome.message;
+    EXPECT_TRUE(outcome.done()) << tuned.name() << ", candidate " << chosen << ": " << outcome.message;
+  }
+}
+
+TEST(Gemm, EveryTunedCandidate) {
+  for (const Case& tuned :
+       device_tests::cases_of("Gemm/m:40/n:72/k:1024/epilogue:none,bias/algo:tuned/dtype:bf16/cache:warm")) {
+    expect_every_candidate_right(tuned);
   }
 }
 
@@ -168,6 +173,12 @@ TEST(Gemm, EveryTunedCandidate) {
 TEST(Gemm, ShortSums) {
   if (on_cuda()) GTEST_SKIP() << "only the CPU has a kernel for them";
   expect_right("BatchedGemm/batch:1,3/m:48,49,53/n:33,64,95,1600/k:1,7,64,128/layout:mk_nk,mk_kn" + kTypes);
+}
+
+// The same kernel around one and two slabs of k, and around the rows whose sums it keeps.
+TEST(Gemm, LongSumsInSlabs) {
+  if (on_cuda()) GTEST_SKIP() << "only the CPU has a kernel for them";
+  expect_right("BatchedGemm/batch:1,2/m:256,1026,1027/n:263,528/k:129,256,257,515/layout:mk_nk,mk_kn" + kTypes);
 }
 
 TEST(Gemm, TensorCoreTypes) {
