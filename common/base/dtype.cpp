@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <vector>
@@ -123,8 +124,10 @@ Index find_invalid(DType dtype, const std::byte* data, Index count) {
 double rounding_error(DType dtype, double magnitude) {
   const Format& format = format_of(dtype);
   if (format.exponent_bits == 0) return 0;
-  const int exponent = magnitude > 0 ? std::max(std::ilogb(magnitude), format.min_exponent()) : format.min_exponent();
-  return std::ldexp(0.5, exponent - format.mantissa_bits);
+  // By bits, since it is asked for every element of an output.
+  const auto power_of_two = [](int exponent) { return std::bit_cast<double>(std::int64_t{1023 + exponent} << 52); };
+  const auto leading = std::bit_cast<double>(std::bit_cast<std::int64_t>(magnitude) & std::int64_t{0x7ff} << 52);
+  return std::max(leading, power_of_two(format.min_exponent())) * power_of_two(-1 - format.mantissa_bits);
 }
 
 }  // namespace layerbench

@@ -115,7 +115,9 @@ void Checker::expect_fp4(const Tensor& pairs, Index row, Index col, const Expect
 }
 
 void Checker::compare(const Tensor& output, Index row, Index col, double value, const Expected& expected) const {
-  const double tolerance = expected.error + rounding_error(output.dtype, std::abs(expected.value) + expected.error);
+  // The smaller of the two, as the spacing halves below a power of two.
+  const double magnitude = std::min(std::abs(value), std::abs(expected.value) + expected.error);
+  const double tolerance = expected.error + rounding_error(output.dtype, magnitude);
   // Worded so that a NaN anywhere, or an infinite tolerance, fails.
   if (std::abs(value - expected.value) <= tolerance && std::isfinite(tolerance)) return;
   fail(output, row * output.cols + col,

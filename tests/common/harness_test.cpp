@@ -92,6 +92,22 @@ TEST(Check, NeverPassesAReferenceThatIsNotANumber) {
   }
 }
 
+TEST(Check, AnExactValueMayNotBeOneStepBelowAPowerOfTwo) {
+  constexpr double kBelowOne = 1 - 0x1p-24;
+  for (const auto& [value, status] : {std::pair{kBelowOne, Status::done}, std::pair{1.0, Status::failed}}) {
+    const auto build = [expected = Expected{value}](Workload& w) {
+      const Tensor y = w.output("y", 1, 1, DType::fp32);
+      const auto call = [=](Stream& stream, const Slot& s) {
+        stream.set_bytes(s[y], std::byte{0xff}, 2);
+        stream.set_bytes(s[y] + 2, std::byte{0x7f}, 1);
+        stream.set_bytes(s[y] + 3, std::byte{0x3f}, 1);
+      };
+      w.add({.cost = {0, 4}, .plan = always(call), .check = [=](Checker& c) { c.expect(y, 0, 0, expected); }});
+    };
+    EXPECT_EQ(measure(build, "cache:warm").outcome.status, status);
+  }
+}
+
 TEST(Check, SamplesTheEdgesAndEveryStretch) {
   const Workload nothing;
   const Slot slot;
