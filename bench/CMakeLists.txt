@@ -20,7 +20,7 @@ add_library(families STATIC
   layer/overrides.cpp layer/parts.cpp
   layer/ranking.cpp layer/report.cpp layer/shards.cpp layer/share.cpp layer/subject.cpp
   ops/activation.cpp ops/copy.cpp ops/dropout.cpp ops/gemm.cpp ops/norm.cpp ops/ops.cpp ops/regroup.cpp
-  ops/softmax.cpp ops/spin.cpp
+  ops/softmax.cpp ops/spin.cpp ops/sum.cpp
   overlap/checks.cpp overlap/families.cpp overlap/lanes.cpp overlap/schedules.cpp overlap/steps.cpp)
 target_link_libraries(families PUBLIC kernels program PRIVATE nlohmann_json::nlohmann_json)
 add_subdirectory(replay)

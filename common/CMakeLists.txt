@@ -17,8 +17,8 @@ add_library(harness STATIC
   cases/case.cpp cases/filter.cpp cases/key.cpp cases/pattern.cpp cases/ranks.cpp cases/suite.cpp
   comm/group.cpp comm/groups.cpp comm/lockstep.cpp comm/placement.cpp comm/world.cpp
   device/host.cpp device/open.cpp
-  harness/buffers.cpp harness/checker.cpp harness/prepared_case.cpp harness/sampler.cpp harness/timer.cpp
-  harness/timeline.cpp harness/turns.cpp harness/workload.cpp)
+  harness/buffers.cpp harness/checker.cpp harness/prepared_case.cpp harness/rig.cpp harness/sampler.cpp
+  harness/timer.cpp harness/timeline.cpp harness/turns.cpp harness/workload.cpp)
 target_link_libraries(harness PUBLIC base)
 
 if(LAYERBENCH_MPI)
@@ -40,9 +40,9 @@ endif()
 # From the command line to the result file.
 add_library(program STATIC
   harness/ceilings.cpp harness/counters.cpp harness/fixture.cpp harness/session.cpp
-  program/early_end.cpp program/interruption.cpp program/measure.cpp program/options.cpp
+  program/description.cpp program/early_end.cpp program/interruption.cpp program/measure.cpp program/options.cpp
   program/program.cpp program/progress.cpp program/run_context.cpp program/selection.cpp program/watchdog.cpp
-  results/csv.cpp results/json.cpp results/recorder.cpp results/row.cpp 
+  results/csv.cpp results/json.cpp results/recorder.cpp results/row.cpp
   results/side_by_side.cpp results/table.cpp)
 target_link_libraries(program PUBLIC harness
                               PRIVATE benchmark::benchmark nlohmann_json::nlohmann_json Threads::Threads)

@@ -10,13 +10,10 @@ namespace {
 
 using Kind = Collective::Kind;
 
-// Every rank of the world receives all the values, so there can't be many.
-constexpr Index kMostPerSide = 48;
-
 void check(Checker& c, Kind kind, const Tensor& x, const Tensor& y, int ranks) {
   const Index block_rows = std::min(x.rows, y.rows);
-  const std::vector<Index> rows = c.sample(block_rows, kMostPerSide);
-  const std::vector<Index> cols = c.sample(x.cols, kMostPerSide);
+  const std::vector<Index> rows = c.sample(block_rows, Checker::kMostExchangedPerSide);
+  const std::vector<Index> cols = c.sample(x.cols, Checker::kMostExchangedPerSide);
   const std::size_t per_block = rows.size() * cols.size();
   const auto row_of = [&](std::size_t i) {
     return static_cast<Index>(i / per_block) * block_rows + rows[i % per_block / cols.size()];

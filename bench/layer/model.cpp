@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "common/base/text.h"
+
 namespace layerbench {
 namespace {
 
@@ -35,8 +37,8 @@ double Model::parameters() const {
 }
 
 std::string Model::summary() const {
-  std::string text = fmt::format("{} parameters; {} layer{}, hidden {}, ", in_millions(parameters()), layers,
-                                 layers == 1 ? "" : "s", hidden);
+  std::string text =
+      fmt::format("{} parameters; {}, hidden {}, ", in_millions(parameters()), counted(layers, "layer"), hidden);
   text += latent_weights > 0 ? "latent attention" : fmt::format("{} heads of {}", heads, head_dim);
   if (kv_heads != heads) text += fmt::format(" ({} for keys and values)", kv_heads);
   if (!causal) text += " with no mask";

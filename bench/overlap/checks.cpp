@@ -77,9 +77,7 @@ void check_product_of_computed_shards(Checker& c, const kernels::GemmShape& bloc
 
 void check_scattered_sum(Checker& c, const kernels::GemmShape& block, int ranks, bool locally, const Tensor& x,
                          const Tensor& weight, const Tensor& y) {
-  // Every rank of the world receives all the values, so there can't be many.
-  constexpr Index kMostPerSide = 48;
-  const Sample sample = sample_of(c, block, ranks, kMostPerSide);
+  const Sample sample = sample_of(c, block, ranks, Checker::kMostExchangedPerSide);
   const std::size_t per_block = sample.rows.size() * sample.cols.size();
   const std::vector<Index> all_rows = sample.rows_of_all(ranks, block.m);
   const std::vector<Expected> mine = reference::gemm(block, {c.matrix(x), c.matrix(weight)}, all_rows, sample.cols);

@@ -36,6 +36,9 @@ class Checker {
   int rank() const;
   double input_of(Index rank, const Tensor& input, Index row, Index col) const;
 
+  // Rows or columns. Every rank of the world receives all the values, so there can't be many.
+  static constexpr Index kMostExchangedPerSide = 48;
+
   // What each rank of the group passes. All ranks call it, and their samples are the same.
   std::vector<std::vector<Expected>> exchange(const std::vector<Expected>& mine);
 

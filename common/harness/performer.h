@@ -20,7 +20,4 @@ class Performer {
   virtual std::vector<Counter> conclude() = 0;
 };
 
-// All ranks call it before they allocate. Throws Skip unless this one has room for so many bytes.
-void require_memory(const Rig& rig, double bytes);
-
 }  // namespace layerbench

@@ -13,13 +13,10 @@
 namespace layerbench {
 namespace {
 
-// For libraries' workspaces and the checker's copies.
-constexpr double kReservedBytes = 128 * kMiB;
-
 constexpr int kSlotsCheckedForRaces = 3;
 
-// Refuses a case that doesn't fit before anything is allocated.
-Rotation agreed_rotation(const Case& spec, const Workload& workload, const Rig& rig) {
+// Frees the last case's peer memory, and refuses a case that doesn't fit before anything is allocated.
+Rotation make_room(const Case& spec, const Workload& workload, const Rig& rig) {
   rig.groups.release();
   if (const std::string reason = misfit(spec, rig.placement.launch); !reason.empty()) throw Skip(reason);
   if (!workload.skip_reason().empty()) throw Skip(workload.skip_reason());
@@ -74,25 +71,11 @@ class ClockLog {
 
 }  // namespace
 
-void require_memory(const Rig& rig, double bytes) {
-  const int sharers = rig.placement.ranks_on_device;
-  const double needed = bytes + kReservedBytes;
-  // What is missing may be the other side's.
-  if (rig.turns != nullptr && needed > static_cast<double>(rig.device.free_bytes())) rig.turns->give_way();
-  const double free = static_cast<double>(rig.device.free_bytes()) / sharers;
-  if (needed > free) {
-    throw Skip(fmt::format("needs {} of memory, and {} is free{}", in_binary_units(needed), in_binary_units(free),
-                           sharers > 1 ? " per rank" : ""));
-  }
-  rig.ranks.barrier();  // ranks that share memory must all have looked before one takes any
-}
-
 PreparedCase::PreparedCase(const Case& spec, const Rig& rig)
     : rig_(rig),
       name_(spec.name()),
       workload_(Workload::of(spec)),
-      buffers_(rig.device.stream(), workload_, agreed_rotation(spec, workload_, rig),
-               {rig.seed, rig.ranks.world().rank()}) {
+      buffers_(rig.device.stream(), workload_, make_room(spec, workload_, rig), {rig.seed, rig.ranks.world().rank()}) {
   if (workload_.link()) group_ = &rig.groups.get(workload_.link()->group);
   if (workload_.make_performer()) {
     performer_ = workload_.make_performer()(rig);

@@ -21,4 +21,7 @@ struct Rig {
   Turns* turns = nullptr;  // with the other side of an `ab` round
 };
 
+// All ranks call it before they allocate. Throws Skip unless this one has room for so many bytes.
+void require_memory(const Rig& rig, double bytes);
+
 }  // namespace layerbench

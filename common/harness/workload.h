@@ -1,11 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <memory>
 #include "common/base/dtype.h"
 #include "common/base/random.h"
 #include "common/base/text.h"

@@ -35,16 +35,6 @@ double seconds(const std::string& text) {
   return *number;
 }
 
-void min_time(const std::string& text, SamplingPolicy& policy) {
-  policy.fixed_samples.reset();
-  if (text.ends_with('x')) {
-    const auto count = static_cast<int>(whole_number(text.substr(0, text.size() - 1), 1, SamplingPolicy::kMaxSamples));
-    policy.fixed_samples = std::max(count, SamplingPolicy::kMinSamples);
-  } else {
-    policy.budget_seconds = seconds(text);
-  }
-}
-
 void context(const std::string& text, std::map<std::string, std::string>& entries) {
   if (text.empty()) return;
   for (const std::string_view entry : split(text, ',')) {

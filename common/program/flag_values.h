@@ -6,7 +6,6 @@
 #include <string>
 
 #include "common/base/text.h"
-#include "common/harness/sampler.h"
 
 // The values of flags. Each function throws UsageError for a bad one.
 namespace layerbench::flag_values {
@@ -17,9 +16,6 @@ std::uint64_t whole_number(const std::string& text, std::uint64_t least, std::ui
 
 // "0.2" or "0.2s".
 double seconds(const std::string& text);
-
-// Seconds, or a count of samples: "50x".
-void min_time(const std::string& text, SamplingPolicy& policy);
 
 // "key=value,key=value".
 void context(const std::string& text, std::map<std::string, std::string>& entries);

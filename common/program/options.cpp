@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -50,10 +51,22 @@ void add_device(Flags& flags, Options& options) {
   flags.toggle("--share_gpus", "Allow more ranks than GPUs, to check results only", options.share_gpus);
 }
 
+// Seconds, or a count of samples: "50x".
+void set_min_time(Text text, SamplingPolicy& policy) {
+  policy.fixed_samples.reset();
+  if (text.ends_with('x')) {
+    const auto count =
+        static_cast<int>(flag_values::whole_number(text.substr(0, text.size() - 1), 1, SamplingPolicy::kMaxSamples));
+    policy.fixed_samples = std::max(count, SamplingPolicy::kMinSamples);
+  } else {
+    policy.budget_seconds = flag_values::seconds(text);
+  }
+}
+
 void add_measuring(Flags& flags, Options& options) {
   flags.group("How");
   flags.value("--benchmark_min_time", "0.2s|50x", "Wall-time budget per case (default 1s), or samples",
-              [&](Text text) { flag_values::min_time(text, options.policy); });
+              [&](Text text) { set_min_time(text, options.policy); });
   flags.value("--benchmark_min_warmup_time", "SECONDS", "Warm up at least this long, on top of the budget",
               [&](Text text) { options.policy.min_warmup_seconds = flag_values::seconds(text); });
   flags.value("--benchmark_repetitions", "N", "Measure each case N times, and add aggregates",

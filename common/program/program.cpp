@@ -7,6 +7,7 @@
 #include "common/base/program_name.h"
 #include "common/comm/placement.h"
 #include "common/device/open.h"
+#include "common/program/description.h"
 #include "common/program/measure.h"
 #include "common/program/selection.h"
 

@@ -15,12 +15,6 @@ namespace {
 
 constexpr std::size_t kMaxRuns = 1'000'000;
 
-Description describe(const Case& spec) {
-  const Workload workload = Workload::of(spec);
-  const Cost cost = workload.cost();
-  return {spec.name(), cost.flop_count, cost.bytes_moved, workload.memory_bytes(), workload.step_names()};
-}
-
 // Why a built-in suite's case is not for this launch; empty if it is.
 std::string why_left_out(const Case& spec, const Launch& launch) {
   if (!communicates(spec)) return "";
@@ -145,23 +139,6 @@ void select_cases(const Program& program, Job& job) {
   if (options.task == Options::Task::measure && std::none_of(job.cases.begin(), job.cases.end(), fits)) {
     throw UsageError(job.cases.front().name() + " " + misfit(job.cases.front(), job.launch));
   }
-}
-
-std::string describe_cases(const Job& job) {
-  if (job.options.task == Options::Task::list) {
-    std::string names;
-    for (const Case& spec : job.cases) names.append(spec.name()).append(kManualTime).append("\n");
-    return names;
-  }
-  std::vector<Description> descriptions;
-  descriptions.reserve(job.cases.size());
-  for (const Case& spec : job.cases) descriptions.push_back(describe(spec));
-  const Format format = job.options.output.display_format;
-  if (format != Format::console)
-    return format == Format::json ? to_json(descriptions, job.facts) : to_csv(descriptions);
-  std::string text = to_table(descriptions);
-  for (const Subject& subject : job.subjects) text += subject.description;
-  return text;
 }
 
 }  // namespace layerbench

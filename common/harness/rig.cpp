@@ -1,0 +1,23 @@
+#include "common/harness/rig.h"
+
+#include <fmt/core.h>
+
+#include "common/base/errors.h"
+
+namespace layerbench {
+
+void require_memory(const Rig& rig, double bytes) {
+  constexpr double kReservedBytes = 128 * kMiB;  // for libraries' workspaces and the checker's copies
+  const int sharers = rig.placement.ranks_on_device;
+  const double needed = bytes + kReservedBytes;
+  // What is missing may be the other side's.
+  if (rig.turns != nullptr && needed > static_cast<double>(rig.device.free_bytes())) rig.turns->give_way();
+  const double free = static_cast<double>(rig.device.free_bytes()) / sharers;
+  if (needed > free) {
+    throw Skip(fmt::format("needs {} of memory, and {} is free{}", in_binary_units(needed), in_binary_units(free),
+                           sharers > 1 ? " per rank" : ""));
+  }
+  rig.ranks.barrier();  // ranks that share memory must all have looked before one takes any
+}
+
+}  // namespace layerbench

@@ -1,0 +1,34 @@
+#include "common/program/description.h"
+
+#include "common/harness/workload.h"
+#include "common/results/formats.h"
+
+namespace layerbench {
+namespace {
+
+Description describe(const Case& spec) {
+  const Workload workload = Workload::of(spec);
+  const Cost cost = workload.cost();
+  return {spec.name(), cost.flop_count, cost.bytes_moved, workload.memory_bytes(), workload.step_names()};
+}
+
+}  // namespace
+
+std::string describe_cases(const Job& job) {
+  if (job.options.task == Options::Task::list) {
+    std::string names;
+    for (const Case& spec : job.cases) names.append(spec.name()).append(kManualTime).append("\n");
+    return names;
+  }
+  std::vector<Description> descriptions;
+  descriptions.reserve(job.cases.size());
+  for (const Case& spec : job.cases) descriptions.push_back(describe(spec));
+  const Format format = job.options.output.display_format;
+  if (format != Format::console)
+    return format == Format::json ? to_json(descriptions, job.facts) : to_csv(descriptions);
+  std::string text = to_table(descriptions);
+  for (const Subject& subject : job.subjects) text += subject.description;
+  return text;
+}
+
+}  // namespace layerbench
