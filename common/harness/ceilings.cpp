@@ -10,7 +10,7 @@
 namespace layerbench {
 
 Ceilings::Ceilings(const Rig& rig, CaseFor case_for) : rig_(rig), case_for_(std::move(case_for)) {
-  rig_.policy = {.budget_seconds = 0.25};
+  rig_.policy = {.budget_seconds = rig.device.info().backend == Backend::cuda ? 0.25 : 0.15};  // GPU clocks ramp up
   rig_.profile = false;
 }
 

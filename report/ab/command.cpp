@@ -153,7 +153,6 @@ int run_ab(const Strings& arguments) {
   const std::optional<AbOptions> options = parse_ab(arguments);
   if (!options) return 0;
   refuse_misuse(*options);
-  setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);  // without a launcher, Open MPI would start a daemon for each run
   int interruption = 0;
   const Sides sides = [&] {
     Children children;
