@@ -27,13 +27,13 @@ HWY_INLINE void widen_row(const T* from, Index count, float* to) {
 }
 
 // Two vectors of results. A pair of bf16 ones takes one shuffle and one store.
-template <bool Streaming, class T>
+template <bool Streaming, Ties Rule = Ties::to_even, class T>
 HWY_INLINE void store_two(T* to, Vec first, Vec second) {
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (std::is_same_v<T, hwy::bfloat16_t>) {
     const hn::Repartition<std::uint16_t, D> halves;
-    const auto bits = hn::ConcatOdd(halves, hn::BitCast(halves, rounded_to_bf16(second)),
-                                    hn::BitCast(halves, rounded_to_bf16(first)));
+    const auto bits = hn::ConcatOdd(halves, hn::BitCast(halves, rounded_to_bf16<Rule>(second)),
+                                    hn::BitCast(halves, rounded_to_bf16<Rule>(first)));
     auto* words = reinterpret_cast<std::uint16_t*>(to);
     return Streaming ? hn::Stream(bits, halves, words) : hn::StoreU(bits, halves, words);
   }
@@ -55,18 +55,18 @@ HWY_INLINE void prefetch_block(const T* block) {
 
 // y = value(position) for one block. Streaming stores skip the read that an ordinary one starts with; their blocks must
 // start on a cache line.
-template <class T, class Value>
+template <Ties Rule = Ties::to_even, class T, class Value>
 HWY_INLINE void write_block(T* y, Index at, bool streaming, const Value& value) {
   const Vec first = value(Whole<false>{at});
   const Vec second = value(Whole<false>{at + lanes()});
   const Vec third = value(Whole<false>{at + 2 * lanes()});
   const Vec fourth = value(Whole<false>{at + 3 * lanes()});
   if (streaming) {
-    store_two<true>(y + at, first, second);
-    store_two<true>(y + at + 2 * lanes(), third, fourth);
+    store_two<true, Rule>(y + at, first, second);
+    store_two<true, Rule>(y + at + 2 * lanes(), third, fourth);
   } else {
-    store_two<false>(y + at, first, second);
-    store_two<false>(y + at + 2 * lanes(), third, fourth);
+    store_two<false, Rule>(y + at, first, second);
+    store_two<false, Rule>(y + at + 2 * lanes(), third, fourth);
   }
 }
 

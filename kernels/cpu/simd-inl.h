@@ -42,9 +42,14 @@ HWY_INLINE Vec widen(const hwy::bfloat16_t* from) {
   return hn::BitCast(D{}, hn::ShiftLeft<16>(widen(reinterpret_cast<const std::uint16_t*>(from))));
 }
 
+// Values that are a few roundoffs off anyway have no true ties, and can spare the three operations for them.
+enum class Ties { to_even, away };
+
 // In the high half of each lane.
+template <Ties Rule = Ties::to_even>
 HWY_INLINE Ints rounded_to_bf16(Vec floats) {
   const Ints bits = bits_of(floats);
+  if constexpr (Rule == Ties::away) return hn::Add(bits, splat_int(0x8000));
   return hn::Add(hn::Add(bits, splat_int(0x7fff)), hn::And(hn::ShiftRight<16>(bits), splat_int(1)));
 }
 

@@ -15,13 +15,23 @@ namespace layerbench::kernels::HWY_NAMESPACE {
 // Rows up to this length keep their weights between the passes; longer ones compute them twice.
 constexpr Index kMaxKept = 16 * kKiB;
 
-// Lane by lane, of whole blocks.
+// Lane by lane, of two vectors' worth of elements.
+template <class T>
+HWY_INLINE Vec greater_of_two(const T* x) {
+  return hn::Max(widen(x), widen(x + lanes()));
+}
+
+// Their order doesn't matter, so the two halves of each word are widened where they are.
+HWY_INLINE Vec greater_of_two(const hwy::bfloat16_t* x) {
+  const Ints pairs = hn::LoadU(DOf<std::int32_t>{}, reinterpret_cast<const std::int32_t*>(x));
+  return hn::Max(hn::BitCast(D{}, hn::ShiftLeft<16>(pairs)), hn::BitCast(D{}, hn::And(pairs, splat_int(~0xffff))));
+}
+
+// Of whole blocks.
 template <class T>
 HWY_INLINE Vec greatest_of(const T* x, Index count, Vec greatest) {
   for (Index at = 0; at < count; at += block_size()) {
-    const Vec first = hn::Max(widen(x + at), widen(x + at + lanes()));
-    const Vec second = hn::Max(widen(x + at + 2 * lanes()), widen(x + at + 3 * lanes()));
-    greatest = hn::Max(greatest, hn::Max(first, second));
+    greatest = hn::Max(greatest, hn::Max(greater_of_two(x + at), greater_of_two(x + at + 2 * lanes())));
   }
   return greatest;
 }
@@ -88,7 +98,7 @@ struct PendingRow {
     if (streaming && reinterpret_cast<std::uintptr_t>(y) % kLineBytes != 0) return;
     for (; count > 0 && written + block_size() <= cols; --count, written += block_size()) {
       if (written < weight_count) {
-        write_block(y, written, streaming, values());
+        write_block<Ties::away>(y, written, streaming, values());
       } else {
         write_block(y, written, streaming, [](auto) HWY_ATTR { return splat(0); });
       }
