@@ -1,4 +1,4 @@
-// Seeded simulations of whole reports. Each prints its rates, which docs/comparing.md quotes.
+// Seeded simulations of whole reports. Each prints its rates, which docs/measured.md quotes.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
