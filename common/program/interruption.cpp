@@ -15,6 +15,7 @@ constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
 sem_t wake_up;
 std::atomic<int> received{0};
 std::array<void (*)(int), kSignals.size()> earlier_handlers;
+sigset_t earlier_mask;
 
 void on_signal(int signal) {
   received = signal;
@@ -35,6 +36,12 @@ InterruptionHandler::InterruptionHandler(std::function<void()> last_act) {
     std::raise(signal);
     std::_Exit(128 + signal);  // process 1 of a container survives its own signals
   });
+  // Only threads that exist already may take the signals. Some of oneDNN's kernels point the stack at the heap, where a
+  // handler's frame would overwrite other data.
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  for (const int signal : kSignals) sigaddset(&blocked, signal);
+  pthread_sigmask(SIG_BLOCK, &blocked, &earlier_mask);
   for (std::size_t i = 0; i < kSignals.size(); ++i) {
     earlier_handlers.at(i) = std::signal(kSignals.at(i), on_signal);
     if (kSignals.at(i) == SIGHUP && earlier_handlers.at(i) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // nohup
@@ -43,6 +50,7 @@ InterruptionHandler::InterruptionHandler(std::function<void()> last_act) {
 
 InterruptionHandler::~InterruptionHandler() {
   for (std::size_t i = 0; i < kSignals.size(); ++i) std::signal(kSignals.at(i), earlier_handlers.at(i));
+  pthread_sigmask(SIG_SETMASK, &earlier_mask, nullptr);
   sem_post(&wake_up);
   waiter_.join();
   sem_destroy(&wake_up);

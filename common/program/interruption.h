@@ -6,7 +6,8 @@
 namespace layerbench {
 
 // While this lives, Ctrl-C, SIGTERM and a hang-up run `last_act` at once on a thread of its own, even in the middle
-// of a long call, and then end the process by that signal. Only one may live at a time.
+// of a long call, and then end the process by that signal. Only one may live at a time, and it must be made before
+// the threads that compute.
 class InterruptionHandler {
  public:
   explicit InterruptionHandler(std::function<void()> last_act);
