@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <limits>
 #include <set>
@@ -120,6 +121,18 @@ Index cache_bytes(const std::vector<int>& cpus, const std::string& root) {
     }
   }
   return total > 0 ? total : kAssumedWhereHidden;
+}
+
+std::map<std::string, double> seconds_without_a_core(const std::string& root) {
+  std::map<std::string, double> seconds;
+  std::error_code ignored;
+  for (const auto& thread : std::filesystem::directory_iterator(root + "/proc/self/task", ignored)) {
+    double running = 0;
+    double waiting = 0;
+    std::ifstream(thread.path() / "schedstat") >> running >> waiting;
+    seconds[thread.path().filename()] = waiting / 1e9;
+  }
+  return seconds;
 }
 
 Index available_memory(const std::string& root) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,9 @@ double cpu_quota(const std::string& root = "");
 
 // All level 2 and higher caches of `cpus`, summed: on most servers the last level does not repeat the one below.
 Index cache_bytes(const std::vector<int>& cpus, const std::string& root = "");
+
+// By thread of this process: how long it has been ready to run, but without a core.
+std::map<std::string, double> seconds_without_a_core(const std::string& root = "");
 
 // Without swapping, and within the control group's limit.
 Index available_memory(const std::string& root = "");

@@ -9,6 +9,7 @@
 #include "common/base/statistics.h"
 #include "common/cases/ranks.h"
 #include "common/harness/checker.h"
+#include "common/harness/contention.h"
 
 namespace layerbench {
 namespace {
@@ -173,8 +174,12 @@ std::vector<Measurement> PreparedCase::measure_together(const std::vector<Prepar
     if (phase == Phase::timed) clocks.read_if_due();
     return reading;
   };
+  // A fixed count may be over within one time slice, and a GPU's times don't depend on the host's cores.
+  std::optional<Contention> contention;
+  if (!rig.policy.fixed_samples && rig.device.info().backend == Backend::cpu) contention.emplace();
   const std::vector<Series> series = race(contenders, rig);
   profiling.reset();
+  const bool is_disturbed = contention && rig.ranks.any(contention->is_heavy());
 
   std::vector<Measurement> measurements;
   auto first = series.begin();
@@ -182,6 +187,8 @@ std::vector<Measurement> PreparedCase::measure_together(const std::vector<Prepar
     const auto last = first + (each->performer_ ? 1 : std::ssize(each->timers_));
     measurements.push_back(each->conclude({std::exchange(first, last), last}));
     measurements.back().clock = clocks.agree(rig.ranks);
+    std::string& label = measurements.back().label;
+    if (is_disturbed) label.append(label.empty() ? "" : "; ").append("disturbed: a thread had to wait for a core");
   }
   return measurements;
 }

@@ -26,6 +26,14 @@ TEST(Host, CountsCoresAndSharedCachesOnce) {
   EXPECT_EQ(host::cache_bytes({0, 2}, root.path()), 33 * kMiB);
 }
 
+TEST(Host, ReadsHowLongEachThreadHasWaitedForACore) {
+  const TemporaryFolder root;
+  EXPECT_TRUE(host::seconds_without_a_core(root.path()).empty());
+  root.write("proc/self/task/7/schedstat", "9000000000 1500000000 42\n");
+  root.write("proc/self/task/8/stat", "");
+  EXPECT_EQ(host::seconds_without_a_core(root.path()), (std::map<std::string, double>{{"7", 1.5}, {"8", 0}}));
+}
+
 TEST(Host, KeepsWithinTheLimitsOfEnclosingControlGroups) {
   const TemporaryFolder root;
   root.write("proc/meminfo", "MemTotal: 99999999 kB\nMemAvailable:    8388608 kB\n");

@@ -1,5 +1,7 @@
 import csv
 import io
+import os
+import re
 import signal
 import subprocess
 import sys
@@ -99,6 +101,33 @@ def test_an_interruption_in_a_long_call_keeps_the_finished_rows(bench, tmp_path,
     assert [row["name"] for row in result["benchmarks"]] == [f"Spin/us:{us}/manual_time" for us in (1, 2, 3)]
     assert result["context"]["complete"] is False
     assert list(tmp_path.iterdir()) == [file]
+
+
+def test_no_thread_that_computes_takes_a_signal(bench):
+    """In oneDNN's sgemm, a handler would overwrite the heap."""
+    cases = "--case=Gemm/m:256/n:256/k:256/cache:warm", "--case=Spin/us:50000000"
+    with subprocess.Popen(bench.command(*QUICK, "--threads=2", *cases), stdout=subprocess.PIPE, text=True) as process:
+        assert any(line.startswith("Gemm/") for line in process.stdout)
+        threads = sorted(Path(f"/proc/{process.pid}/task").iterdir(), key=lambda thread: int(thread.name))
+        masks = [re.search(r"SigBlk:\s*(\w+)", (thread / "status").read_text())[1] for thread in threads]
+        process.terminate()
+        assert process.wait(timeout=30) == -signal.SIGTERM
+    for mask in masks[0], masks[-1]:  # the main thread, and OpenMP's
+        assert all(int(mask, 16) >> (number - 1) & 1 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+
+
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="this kernel keeps no such count")
+def test_threads_that_wait_for_a_core_are_told_of(bench):
+    one_core = {min(os.sched_getaffinity(0))}
+    flags = "--backend=cpu", "--no_roofline", "--benchmark_min_time=0.2", "--benchmark_format=json", "--threads=1"
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as rival:
+        try:
+            os.sched_setaffinity(rival.pid, one_core)
+            command = ["taskset", "-c", str(*one_core), *bench.command(*flags, "--case=Spin/us:100")]
+            out = subprocess.run(command, capture_output=True, check=True, text=True).stdout
+        finally:
+            rival.kill()
+    assert "had to wait for a core" in strict_json(out)["benchmarks"][0]["label"]
 
 
 def test_a_file_that_fails_at_the_end_is_an_error_and_the_rows_are_still_shown(bench):
