@@ -71,6 +71,16 @@ std::string sum_lines(const Breakdown& layer) {
               "with FlashAttention, add its time");
 }
 
+std::string noise_line(const Breakdown& layer) {
+  constexpr double kNoisy = 20;
+  Strings noisy;
+  for (const auto& [part, entry] : layer.entries) {
+    const double noise = entry.row->counter("noise_pct").value_or(0);
+    if (noise > kNoisy) noisy.push_back(fmt::format("{} ({:.0f}%)", part, noise));
+  }
+  return noisy.empty() ? "" : fmt::format("  Too noisy to rely on: {}. Run it again.\n", join(noisy, ", "));
+}
+
 std::string model_line(const Breakdown& layer) {
   const Row* logits = layer.row_of("logits");
   const Row* chain = layer.row_of("all");
@@ -124,9 +134,11 @@ std::string layer_report(const Breakdown& layer, const Findings& findings) {
   if (findings.device.backend == Backend::cuda) {
     for (std::string& text : wave_lines(layer, findings.device.processors)) advice.push_back(std::move(text));
   }
+  const char* how = advice.empty() ? "" : " for a GPU (its keys go into a pattern: --case=Layer/KEY:VALUE)";
   if (advice.empty()) advice.emplace_back("None: the vocabulary, head size and widths are well aligned.");
-  return fmt::format("\n{}\n  {}\n\n{}{}\n{}\n  Advice\n  - {}\n", layer.title, layer.share.model.summary(),
-                     part_lines(layer, findings), sum_lines(layer), model_line(layer), join(advice, "\n  - "));
+  return fmt::format("\n{}\n  {}\n\n{}{}\n{}\n  Advice{}\n  - {}\n", layer.title, layer.share.model.summary(),
+                     part_lines(layer, findings), sum_lines(layer), model_line(layer) + noise_line(layer), how,
+                     join(advice, "\n  - "));
 }
 
 }  // namespace layerbench

@@ -40,7 +40,8 @@ std::string methods_side_by_side(const std::vector<Row>& rows, const TimeUnit& u
     }
     text += fmt::format("\n{}\n{}\n{}\n", shape, titles, times);
   }
-  return text;
+  if (text.empty()) return text;
+  return text + "\nThese were measured one after the other. A row's speed-up is from its own race with sequential.\n";
 }
 
 }  // namespace layerbench

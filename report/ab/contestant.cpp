@@ -49,6 +49,7 @@ void blame_next_case(const Strings& names, const std::string& message, Run& run)
 Strings command_words(const std::string& text) {
   std::error_code ignored;
   if (fs::is_regular_file(text, ignored)) return {text.find('/') == std::string::npos ? "./" + text : text};
+  if (fs::is_directory(text, ignored)) throw UsageError(quote(text) + " is a folder; give the executable in it");
   wordexp_t found{};
   if (wordexp(text.c_str(), &found, WRDE_NOCMD) != 0) {
     throw UsageError(quote(text) + " is neither a file nor a plain command; put shell syntax in a script");
@@ -56,6 +57,8 @@ Strings command_words(const std::string& text) {
   Strings words(found.we_wordv, found.we_wordv + found.we_wordc);
   wordfree(&found);
   if (words.empty()) throw UsageError("a command is empty");
+  const bool sets_a_variable = words.front().find('=') < words.front().find('/');
+  if (sets_a_variable) words.insert(words.begin(), "env");
   return words;
 }
 

@@ -34,9 +34,15 @@ std::string why_no_value(const Finding& finding, const Rule& rule) {
   return fmt::format("it has no {}; did you mean {}?", quote(rule.counter), quote(nearest(rule.counter, counters)));
 }
 
-std::string remark_on(const RuleOutcome& outcome) {
+std::string remark_on(const RuleOutcome& outcome, const Rule& rule, const Run& run) {
   const std::size_t rows = outcome.passes.size() + outcome.failures.size();
   const std::string skipped = outcome.skipped == 0 ? "" : fmt::format("; {} skipped", outcome.skipped);
+  if (rows == 0 && outcome.skipped == 0 && !run.results.empty()) {
+    // Names spell sizes out, where patterns may say 16M.
+    Strings names;
+    for (const Result& result : run.results) names.push_back(short_name(result.name));
+    return "it matches no measured row; their names are like " + quote(nearest(rule.cases.pattern(), names));
+  }
   if (rows == 0) return "it matches no measured row" + skipped;
   return fmt::format("met by {} of {}{}", outcome.passes.size(), counted(rows, "row"), skipped);
 }
@@ -52,10 +58,11 @@ std::string as_json(const Inspection& inspection) {
                                       {"value", json_number(finding.value)},
                                       {"note", json_string(why_no_value(finding, inspection.rules[i]))}}));
     }
-    rules.push_back(json_object({{"rule", json_string(inspection.rules[i].text)},
-                                 {"passed", outcome.holds() ? "true" : "false"},
-                                 {"note", json_string(remark_on(outcome))},
-                                 {"failures", json_list(failures)}}));
+    rules.push_back(
+        json_object({{"rule", json_string(inspection.rules[i].text)},
+                     {"passed", outcome.holds() ? "true" : "false"},
+                     {"note", json_string(remark_on(outcome, inspection.rules[i], inspection.runs.front()))},
+                     {"failures", json_list(failures)}}));
   }
   return json_object({{"passed", inspection.passed() ? "true" : "false"},
                       {"rules", json_list(rules)},
@@ -66,6 +73,13 @@ std::string as_json(const Inspection& inspection) {
 // With enough digits to show why 349.99 fails a floor of 350.
 std::string value_text(const Finding& finding) { return finding.value ? fmt::format("{:.6g}", *finding.value) : ""; }
 
+std::string headline(const Inspection& inspection) {
+  const std::string all = counted(inspection.rules.size(), "rule");
+  if (inspection.passed()) return fmt::format("Passed: {} held", all);
+  const std::size_t failed = inspection.rules.size() - inspection.held();
+  return failed > 0 ? fmt::format("FAILED: {} of {}", failed, all) : "FAILED: a run is unfinished";
+}
+
 std::string as_page(const Inspection& inspection, Format format) {
   std::vector<Strings> rules;
   std::vector<Strings> failures;
@@ -74,7 +88,7 @@ std::string as_page(const Inspection& inspection, Format format) {
     const RuleOutcome& outcome = inspection.outcomes[i];
     const std::vector<Finding>& worst = outcome.failures.empty() ? outcome.passes : outcome.failures;
     rules.push_back({outcome.holds() ? "ok" : "FAILED", rule.text, worst.empty() ? "" : value_text(worst.front()),
-                     remark_on(outcome)});
+                     remark_on(outcome, rule, inspection.runs.front())});
     for (const Finding& finding : outcome.failures) {
       failures.push_back({inspection.runs.size() > 1 ? finding.run->path : "", short_name(finding.result->name),
                           value_text(finding), fmt::format("{}{}{}", rule.counter, rule.relation, rule.limit),
@@ -82,8 +96,7 @@ std::string as_page(const Inspection& inspection, Format format) {
     }
   }
   Page page(format);
-  page.heading(fmt::format("{}: {} of {} held", inspection.passed() ? "Passed" : "FAILED", inspection.held(),
-                           counted(inspection.rules.size(), "rule")));
+  page.heading(headline(inspection));
   page.table({{"result"}, {"rule", Column::name}, {"worst", Column::number}, {"note"}}, rules);
   page.table({{"file"}, {"failing case", Column::name}, {"value", Column::number}, {"needs", Column::name}, {"note"}},
              failures);

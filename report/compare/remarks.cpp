@@ -13,6 +13,7 @@ namespace layerbench::report {
 namespace {
 
 constexpr std::size_t kEnoughRuns = 5;
+constexpr std::size_t kEnoughRounds = 12;
 
 bool fails_on_both_sides(const CaseComparison& found) {
   return found.after.failed != nullptr && found.verdict != Verdict::broken;
@@ -55,7 +56,7 @@ std::string advice(const Sides& sides, const std::vector<CaseComparison>& cases,
   }
   if (growths.empty()) return "";
   const std::size_t runs = std::min(sides.before.size(), sides.after.size());
-  if (runs < kEnoughRuns) {
+  if (runs < (sides.paired ? kEnoughRounds : kEnoughRuns)) {
     return sides.paired ? "To settle what is unclear, allow more rounds: a longer --budget, or fewer cases."
                         : fmt::format(
                               "To settle what is unclear, give each side as a folder of {} or more repeated runs, or "
@@ -125,6 +126,12 @@ Strings caveats(const Sides& sides, const std::vector<CaseComparison>& cases, do
   }
   if (sides.before.size() == 1 && sides.after.size() == 1) {
     notes.emplace_back("One run a side doesn't show the noise between runs, so only gross changes count.");
+  }
+  if (sides.paired && sides.before.size() > 1) {
+    notes.emplace_back(
+        "A change is taken within rounds, so it can differ from the two medians. The bounds hold for all cases at "
+        "once, "
+        "and can be wide for a case that left the rounds early.");
   }
   if (std::string text = advice(sides, cases, threshold); !text.empty()) notes.push_back(std::move(text));
   return notes;

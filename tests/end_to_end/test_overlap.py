@@ -31,7 +31,7 @@ def test_a_fused_row_has_its_speedup_whatever_the_filter_selects(bench):
 def test_the_console_sets_methods_side_by_side_and_says_what_is_not_verified(bench):
     run = bench(FREE, "--benchmark_min_time=3x", ranks=2)
     assert run.out.count("not verified") == 2
-    shape, methods, times = run.out.splitlines()[-3:]
+    shape, methods, times = run.out.splitlines()[-5:-2]
     assert shape == "AllGatherGemm/outer:64/inner:32/weights:1/tokens:16/dtype:fp32/tp:2"
     assert len(methods.split()) == times.count(" us") == 7
 

@@ -104,6 +104,11 @@ def test_a_later_crash_breaks_the_case_that_was_running(stand_ins):
     assert "NEW_BENCH ended with signal 9" in cases_of(run)["b"]["note"]
 
 
+def test_a_command_may_set_variables(stand_ins):
+    old, new = stand_ins("row a 100", "row a $SLOW")
+    assert cases_of(report("ab", old, f"SLOW=300 '{new}'", "--format=json"))["a"]["ratio"] == pytest.approx(3)
+
+
 def test_other_hardware_is_refused_after_one_round(stand_ins, tmp_path):
     executables = stand_ins("row a 1", "threads=2; row a 1")
     run = report("ab", *executables)
@@ -117,6 +122,7 @@ def test_other_hardware_is_refused_after_one_round(stand_ins, tmp_path):
     [
         ((BENCH,), "NEW_BENCH is missing"),
         (("/no/such/bench", BENCH), "can't run '/no/such/bench'"),
+        ((BUILD, BENCH), "is a folder"),
         (("true", "true"), "OLD_BENCH gave no usable results"),
         (("bench | tee", BENCH), "put shell syntax in a script"),
         ((BENCH, BENCH, "--suite=smoke"), "goes after --"),

@@ -32,6 +32,8 @@ def results(tmp_path):
         ("AllReduce real_time<=99", 1, "met by 1 of 2 rows"),
         ("size:8192 busbw_GB/s>=0", 1, "matches no measured row"),
         ("Softmax GB/s>=0", 1, "matches no measured row"),
+        ("AllReduce/size:4K busbw_GB/s>=0", 1, "their names are like 'AllReduce/size:4096'"),
+        ("Gemm/m:1 TFLOP/s>=601", 1, "FAILED: 1 of 1 rule"),
         ("Gemm TFLOP/s>=1", 1, "it failed: wrong"),
         ("Gemm/m:1 TFLOPS>=1", 1, "did you mean 'TFLOP/s'"),
     ],

@@ -53,7 +53,7 @@ function pairTable(pairs, size) {
       ["Case", "wide", (pair) => caseLink(pair.series)],
       ["Old", "number.optional", (pair) => formatTime(pair.oldTime)],
       ["New", "number.optional", (pair) => formatTime(pair.newTime)],
-      ["Time", "number", (pair) => pair.ratio && change(pair.ratio, kVerdictTones[pair.verdict])],
+      ["Change", "number", (pair) => pair.ratio && change(pair.ratio, kVerdictTones[pair.verdict])],
       ["", "tight", (pair) => h(`span.${kVerdictTones[pair.verdict]}`, pair.verdict)],
     ],
     {size},

@@ -18,7 +18,7 @@ function stepsOfCase(series) {
   return table([...series.steps].reverse(), [
     ["First run", "tight", (step) => runLink(run(step.run))],
     ["Revisions", "tight.optional", (step) => [revisionLink(run(step.previous)), " → ", revisionLink(run(step.run))]],
-    ["Time", "number", (step) => change(step.ratio)],
+    ["Change", "number", (step) => change(step.ratio)],
     ["Also changed", "wide", (step) => remarks(step).filter(Boolean).join("; ") || h("span.muted", "nothing recorded")],
   ]);
 }
