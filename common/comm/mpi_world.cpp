@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "common/comm/world.h"
 
@@ -13,7 +12,6 @@ namespace {
 class MpiWorld final : public World {
  public:
   MpiWorld() {
-    setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);  // without a launcher, Open MPI 4 would start a daemon
     int provided = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);  // the transfer stream calls it too
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);

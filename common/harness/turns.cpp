@@ -24,6 +24,12 @@ struct Baton {
   int cpu;  // each core has its own neighbours, so the next turn is taken on the same one
 };
 
+void leave_the_cores() {
+#if LAYERBENCH_CPU
+  release_threads();
+#endif
+}
+
 }  // namespace
 
 Turns::Turns(int socket, std::function<void()> while_waiting)
@@ -47,6 +53,7 @@ bool Turns::resumes() {
 void Turns::give_way() {
   if (is_alone_) return;
   const Clock::time_point ended = Clock::now();
+  leave_the_cores();
   shutdown(socket_, SHUT_WR);
   await_turn(ended);
 }
@@ -54,9 +61,7 @@ void Turns::give_way() {
 void Turns::pass() {
   if (is_alone_) return;
   const Clock::time_point ended = Clock::now();
-#if LAYERBENCH_CPU
-  release_threads();
-#endif
+  leave_the_cores();
   const Baton baton{meetings_, sched_getcpu()};
   is_alone_ = send(socket_, &baton, sizeof baton, MSG_NOSIGNAL) != sizeof baton;
   if (!is_alone_) await_turn(ended);

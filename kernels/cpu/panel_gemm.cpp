@@ -214,11 +214,12 @@ bool suits_panels(const GemmShape& shape) { return HWY_DYNAMIC_DISPATCH(suits)(s
 bool panels_beat_sgemm(const GemmShape& shape) { return HWY_DYNAMIC_DISPATCH(beats_sgemm)(shape); }
 
 GemmAlgorithm panel_gemm(const GemmShape& shape) {
-  std::vector<float> sums(thread_count() * HWY_DYNAMIC_DISPATCH(sums_per_thread)(shape));
-  return {shape.dtype == DType::fp32 ? "own panels" : "own panels, converted to fp32",
-          [shape, sums = std::move(sums)](Stream& /*stream*/, const GemmOperands& operands) mutable {
-            HWY_DYNAMIC_DISPATCH(multiply_all)(shape, operands, sums.data());
-          }};
+  const auto enqueue = [shape](Stream& /*stream*/, const GemmOperands& operands) {
+    thread_local std::vector<float> sums;  // one for all shapes, since a replay plans many
+    sums.resize(std::max(std::ssize(sums), thread_count() * HWY_DYNAMIC_DISPATCH(sums_per_thread)(shape)));
+    HWY_DYNAMIC_DISPATCH(multiply_all)(shape, operands, sums.data());
+  };
+  return {shape.dtype == DType::fp32 ? "own panels" : "own panels, converted to fp32", enqueue};
 }
 
 }  // namespace layerbench::kernels

@@ -129,6 +129,11 @@ bool play_round(Contestant& before, Contestant& after, const Strings& names, Chi
 
 Sides alternate(const AbOptions& options, Children& children) {
   const ScratchFolder scratch;
+  if (options.launcher.empty()) {
+    // Open MPI would start a daemon for each run. Without one, all runs have the same session folder, under TMPDIR.
+    setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    setenv("TMPDIR", scratch.path().c_str(), 1);
+  }
   const fs::path results = fs::absolute(options.keep.empty() ? scratch.path() : options.keep);
   Contestant before("OLD_BENCH", command_of(options.executables.front(), options), results / "old", scratch.path());
   Contestant after("NEW_BENCH", command_of(options.executables.back(), options), results / "new", scratch.path());

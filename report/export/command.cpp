@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-
 #include "common/base/errors.h"
 #include "common/base/program_name.h"
 #include "common/program/flag_values.h"

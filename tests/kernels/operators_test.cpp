@@ -179,6 +179,11 @@ TEST(Gemm, ShortSums) {
 TEST(Gemm, LongSumsInSlabs) {
   if (on_cuda()) GTEST_SKIP() << "only the CPU has a kernel for them";
   expect_right("BatchedGemm/batch:1,2/m:256,1026,1027/n:263,528/k:129,256,257,515/layout:mk_nk,mk_kn" + kTypes);
+  // With wider vectors it is only a candidate.
+  for (const Case& tuned :
+       device_tests::cases_of("Gemm/m:1027/n:263/k:257,515/layout:mk_nk,mk_kn/algo:tuned/cache:warm")) {
+    expect_every_candidate_right(tuned);
+  }
 }
 
 TEST(Gemm, TensorCoreTypes) {
