@@ -193,7 +193,7 @@ bool beats_sgemm(const GemmShape& s) {
   if (s.k <= 128) return s.m >= kFewRows;
   // Longer sums were only measured with eight lanes. Each chunk of B reads all of A, so chunks must be wide, and A must
   // stay in the cache.
-  if (lanes() != 8 || s.batch * s.n < 128 * thread_count() || s.m * s.k > 2 * kMiB) return false;
+  if (lanes() != 8 || s.batch * s.n / thread_count() < 128 || s.m * s.k > 2 * kMiB) return false;
   // With few rows sgemm leaves B unpacked, and runs at half speed if all its rows fall into the same cache sets.
   const bool rows_collide = !s.b_is_nk() && s.n % kKiB == 0;
   return s.m >= (rows_collide ? kFewRows : 256);
