@@ -1,4 +1,4 @@
-"""The rules, and the figures that they are about. docs/kernels.md derives the limits."""
+"""The rules, and the figures that they are about."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,6 +9,8 @@ from .kernel import Instruction, Kernel
 WARP = 32
 THREADS_PER_SM = 2048
 PACK_BYTES = 16
+# If memory answers in about 600 ns, an SM needs 11 KB in flight for its share of an A100's rated bandwidth, 15 KB on an
+# H100 and 32 KB on a B200. This is twice the last, since threads also compute and store.
 LEAST_KIB_IN_FLIGHT = 64
 WIDE_LOAD, WIDE_STORE = r"LDG\..*\b128\b", r"STG\..*\b128\b"
 
@@ -37,6 +39,8 @@ def instructions_per_element(sass: Sequence[Instruction], path: FastPath) -> flo
 
 def budget(kernel: Kernel, path: FastPath) -> float:
     """By the GPU of its architecture that has the most bandwidth for its SMs: A100, H200 and B200."""
+    # What those can issue at 90% of their rated bandwidth, for an element that is read and written in 16 bits. An H100
+    # could issue 41.
     per_4_bytes = 43 if kernel.architecture < 90 else 29 if kernel.architecture < 100 else 21
     return path.budgets * per_4_bytes / 4 * (path.streams * path.element_bytes + path.mask_bytes)
 
