@@ -1,11 +1,13 @@
 """The manual's launch lines, scaled to the cluster and to a few seconds."""
 
 import re
-from pathlib import Path
+from functools import cache
 
+from end_to_end import manual_pages
 from end_to_end.conftest import QUICK
+from end_to_end.manual_pages import PAGES, commands_in, substituted
 
-ROOT = Path(__file__).parents[2]
+ROOT = manual_pages.ROOT
 LAUNCH = r"(?:\w+=\S+ )*(?:mpirun|srun|sbatch) -"
 
 SMALLER = {
@@ -27,20 +29,17 @@ def ranks_are_given(line):
     return not line.startswith("mpirun") or " -n " in line
 
 
-def commands_in(text):
-    for block in re.findall(r"^```sh\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
-        for line in block.replace("\\\n", " ").splitlines():
-            if re.match(LAUNCH, line):
-                yield line.partition(" #")[0]
+def launches_in(text):
+    yield from (command.text for command in commands_in(text) if re.match(LAUNCH, command.text))
     for _, span in re.findall(rf"(`'?)({LAUNCH}[^`']*)'?`", text):
         if ranks_are_given(span):  # others only name a flag
             yield span
 
 
+@cache
 def launch_lines():
     """Those of the code blocks and of the prose, each once."""
-    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    return sorted({" ".join(line.split()) for page in pages for line in commands_in(page.read_text())})
+    return sorted({" ".join(line.split()) for page in PAGES for line in launches_in(page.read_text())})
 
 
 def the_line_with(*words):
@@ -49,9 +48,7 @@ def the_line_with(*words):
 
 
 def smaller(line):
-    for pattern, replacement in SMALLER.items():
-        line = re.sub(pattern, replacement, line)
-    return line
+    return substituted(line, SMALLER)
 
 
 def launcher_of(line):
