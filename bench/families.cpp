@@ -34,7 +34,7 @@ Program layerbench_program() {
                   .features = {make_model_feature(), replay::make_trace_feature()}};
   for (const Registration& each : registrations()) {
     program.families.push_back(each.family);
-    program.summaries[each.family.name] = each.summary;
+    program.manuals[each.family.name] = {each.summary, each.work, each.example};
     const auto add_to = [&](const char* suite, const Strings& patterns) {
       for (const std::string& keys : patterns) program.suites[suite] += fmt::format("{}/{}\n", each.family.name, keys);
     };

@@ -10,7 +10,11 @@ struct Registration {
   enum class Kind { other, elementwise, rowwise };
 
   Family family;
-  std::string summary;  // for --families
+
+  // See FamilyManual.
+  std::string summary;
+  std::string work;
+  std::string example;
 
   // Its patterns in the built-in suites of these names, without the family's name. All sizes are tiny.
   Strings smoke;          // aligned and not

@@ -4,6 +4,9 @@ include(GNUInstallDirs)
 # the system's paths and none of the project's own.
 install(PROGRAMS $<TARGET_FILE:bench> TYPE BIN RENAME layerbench)
 install(PROGRAMS $<TARGET_FILE:bench-report> TYPE BIN RENAME layerbench-report)
+foreach(program layerbench layerbench-report)
+  install(FILES scripts/completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ${program})
+endforeach()
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 

@@ -5,7 +5,8 @@ add_custom_target(version BYPRODUCTS ${version_file} VERBATIM
 
 # What bench and bench-report share.
 add_library(base STATIC
-  base/columns.cpp base/input_file.cpp base/json_document.cpp base/json_text.cpp base/launcher_text.cpp
+  base/columns.cpp base/figures.cpp base/fitted_table.cpp base/folding.cpp base/terminal.cpp
+  base/input_file.cpp base/json_document.cpp base/json_text.cpp base/launcher_text.cpp
   base/nccl_lines.cpp base/regular_expression.cpp base/statistics.cpp base/text.cpp base/text_file.cpp
   program/flag_values.cpp program/flags.cpp program/turn_socket.cpp results/output_file.cpp ${version_file})
 add_dependencies(base version)
@@ -51,8 +52,9 @@ endif()
 # From the command line to the result file.
 add_library(program STATIC
   harness/ceilings.cpp harness/counters.cpp harness/fixture.cpp harness/session.cpp
+  program/conclusion.cpp program/console.cpp program/family_help.cpp program/marks.cpp program/sections.cpp
   program/description.cpp program/early_end.cpp program/environment.cpp program/interruption.cpp program/measure.cpp
   program/options.cpp program/program.cpp program/progress.cpp program/run_context.cpp program/selection.cpp
   program/watchdog.cpp
-  results/csv.cpp results/json.cpp results/recorder.cpp results/side_by_side.cpp results/table.cpp)
+  results/csv.cpp results/json.cpp results/recorder.cpp results/side_by_side.cpp results/table.cpp results/view.cpp)
 target_link_libraries(program PUBLIC harness PRIVATE benchmark::benchmark Threads::Threads)

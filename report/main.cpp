@@ -4,7 +4,10 @@
 #include <vector>
 
 #include "common/base/errors.h"
+#include "common/base/fitted_table.h"
+#include "common/base/folding.h"
 #include "common/base/program_name.h"
+#include "common/base/terminal.h"
 #include "common/program/version.h"
 #include "report/ab/command.h"
 #include "report/check/command.h"
@@ -34,11 +37,16 @@ const std::vector<Command> kCommands{
 };
 
 std::string help() {
-  std::string text = fmt::format("Judges and charts result files.\nUsage: {} COMMAND ...\n\n", program_name());
-  for (const Command& command : kCommands) {
-    text += fmt::format("  {:<36}{}\n", command.name + " " + command.operands, command.summary);
-  }
-  return text + fmt::format("\n'{} COMMAND --help' lists a command's flags.\n", program_name());
+  const std::size_t width = help_width();
+  const std::string name = program_name();
+  std::vector<Strings> rows;
+  for (const Command& command : kCommands) rows.push_back({command.name + " " + command.operands, command.summary});
+  return "Judges and charts result files.\n\nExamples:\n" +
+         folded_command({name, "compare", "old.json", "new.json"}, width, "  ") +
+         folded_command({name, "check", "links.json", "--require=AllReduce busbw_GB/s>=350"}, width, "  ") +
+         folded_command({name, "dashboard", "results", "-o", "page.html"}, width, "  ") +
+         fmt::format("\nUsage: {} COMMAND ...\n\n", name) + definitions(rows, width, "  ") +
+         folded(fmt::format("\n'{} COMMAND --help' lists a command's flags.\n", name), width);
 }
 
 int dispatch(const Strings& arguments) {
@@ -49,6 +57,10 @@ int dispatch(const Strings& arguments) {
   const std::string& first = arguments.front();
   if (first == "--help" || first == "-h" || first == "help" || first == "--version") {
     print(first == "--version" ? fmt::format("layerbench {} ({})\n", kVersion, kRevision) : help());
+    return 0;
+  }
+  if (first.starts_with(kCompleteFlag)) {
+    print(completion_lines(names, first.substr(kCompleteFlag.size())));
     return 0;
   }
   const auto found = std::find(names.begin(), names.end(), first);
@@ -64,7 +76,7 @@ int main(int argc, char** argv) {
     return layerbench::report::dispatch({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     // 1 is a verdict, so nothing else may end with it.
-    fmt::print(stderr, "{}: {}\n", layerbench::program_name(), layerbench::printable(error.what()));
+    layerbench::print_message(layerbench::program_name() + ": " + layerbench::printable(error.what()));
     return 2;
   }
 }

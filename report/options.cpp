@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "common/base/errors.h"
+#include "common/base/terminal.h"
 #include "common/program/flag_values.h"
 #include "report/runs/run.h"
 
@@ -71,6 +72,6 @@ void print(std::string_view text) {
   }
 }
 
-void print_note(std::string_view text) { fmt::print(stderr, "note: {}\n", printable(text)); }
+void print_note(std::string_view text) { layerbench::print_note(printable(text)); }
 
 }  // namespace layerbench::report

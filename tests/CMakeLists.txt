@@ -17,7 +17,7 @@ add_executable(unit_tests
   bench/families_test.cpp bench/layer_test.cpp
   common/base_test.cpp common/cases_test.cpp common/cluster_test.cpp common/machine_test.cpp common/lockstep_test.cpp
   common/options_test.cpp common/results_test.cpp common/sampler_test.cpp common/turns_test.cpp
-  kernels/reference_test.cpp)
+  common/terminal_test.cpp kernels/reference_test.cpp)
 target_link_libraries(unit_tests PRIVATE all_families gpu GTest::gmock_main)
 add_suite(unit unit_tests)
 

@@ -115,13 +115,20 @@ void add_collective(Workload& w, Op op, const GroupShape& group, Index size, DTy
 namespace {
 
 Registration registration_of(const Traits& traits) {
-  Key in_place = choice_key("inplace", {"0", "1"}).as_option("0");
+  Key in_place = choice_key("inplace", {"0", "1"}, "Whether the output overwrites the input").as_option("0");
   in_place.aliases = {{"false", "0"}, {"true", "1"}};
   const auto build = [op = traits.op](const Case& c, Workload& w) {
     add_collective(w, op, Mesh::of(c).tp, c.size("size"), c.dtype(), c.text("inplace") == "1", kPartMultiple);
   };
-  return {.family = with_mesh(Parallelism::groups, {traits.name, {size_key("size"), in_place, dtype_key()}, build}),
+  return {.family = with_mesh(Parallelism::groups,
+                              {traits.name,
+                               {size_key("size", "Bytes of the whole array, as in nccl-tests"), in_place, dtype_key()},
+                               build}),
           .summary = traits.summary,
+          .work = fmt::format(
+              "algbw = size / time; busbw = algbw{}",
+              traits.trips == 0 ? "" : fmt::format(" x {}(ranks - 1) / ranks", traits.trips == 1 ? "" : "2 ")),
+          .example = "size:1K..16Mx4",
           .smoke = {traits.smoke},
           .smoke_on_cuda = {"size:1000/launch:graph"}};
 }

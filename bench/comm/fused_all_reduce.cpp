@@ -96,20 +96,25 @@ void build(const Case& c, Workload& w) {
 }
 
 Family fused_all_reduce() {
-  Key fusion =
-      choice_key("fusion", {"none", "residual_rmsnorm", "residual_rmsnorm_fp8", "residual_rmsnorm_nvfp4"}).or_all();
+  Key fusion = choice_key("fusion", {"none", "residual_rmsnorm", "residual_rmsnorm_fp8", "residual_rmsnorm_nvfp4"},
+                          "What follows the sum")
+                   .or_all();
   fusion.aliases = {{"RESIDUAL_RMS_NORM", "residual_rmsnorm"},
                     {"RESIDUAL_RMS_NORM_QUANT_FP8", "residual_rmsnorm_fp8"},
                     {"RESIDUAL_RMS_NORM_QUANT_NVFP4", "residual_rmsnorm_nvfp4"}};
-  Key strategy = choice_key("strategy", strategy_names()).or_all();
+  Key strategy = choice_key("strategy", strategy_names(), "NCCL or MPI, or an own kernel on peer memory").or_all();
   strategy.aliases = {{"NCCL", "library"}, {"MPI", "library"}, {"NCCL_SYMMETRIC", "symmetric"}};
   return with_mesh(Parallelism::groups,
-                   {"FusedAllReduce", {size_key("tokens"), size_key("hidden"), fusion, strategy, dtype_key()}, build});
+                   {"FusedAllReduce",
+                    {size_key("tokens", "Rows"), size_key("hidden", "Columns"), fusion, strategy, dtype_key()},
+                    build});
 }
 
 const Registrar fused_all_reduce_family(
     {.family = fused_all_reduce(),
      .summary = "an all-reduce with a residual, an RMS norm and quantisation",
+     .work = "The bandwidths of an AllReduce of tokens x hidden elements; with a fusion, 5 FLOPs for each",
+     .example = "tokens:1,16,256/hidden:4K/fusion:residual_rmsnorm",
      .smoke = {"tokens:3/hidden:272/strategy:library,oneshot,twoshot,lamport",
                "tokens:1/hidden:50/fusion:residual_rmsnorm/strategy:oneshot,twoshot,lamport,auto"},
      .smoke_on_cuda =

@@ -11,6 +11,14 @@ const Row* Breakdown::row_of(std::string_view part) const {
   return entry != entries.end() && entry->second.row->status == Row::Status::measured ? entry->second.row : nullptr;
 }
 
+std::vector<const Part*> Breakdown::measured_parts() const {
+  std::vector<const Part*> parts;
+  for (const Part& part : all_parts()) {
+    if (row_of(part.name) != nullptr) parts.push_back(&part);
+  }
+  return parts;
+}
+
 Strings Breakdown::missing(std::span<const Part> parts) const {
   Strings names;
   for (const Part& part : parts) {

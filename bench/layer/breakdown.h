@@ -23,14 +23,14 @@ struct Breakdown {
   // Null unless it was measured.
   const Row* row_of(std::string_view part) const;
 
+  // Without the chains.
+  std::vector<const Part*> measured_parts() const;
+
   // The model's parts among these that were not measured.
   Strings missing(std::span<const Part> parts) const;
 
   // Of the measured ones among these parts.
   double seconds(std::span<const Part> parts, bool with_core) const;
-
-  // How often a forward pass does the part.
-  double repeats(const Part& part) const { return part.name == "logits" ? 1 : static_cast<double>(shard.model.layers); }
 };
 
 // In the order of the run. Rows that were measured as another's candidate make up no shape of their own.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "common/base/figures.h"
 #include "common/base/text.h"
 
 namespace layerbench {
@@ -61,10 +62,6 @@ const Models& built_in_models() {
                              {"llama3-70b", 8192, 64, 8, 128, 28672, 128256, 80},
                              {"mixtral-8x7b", 4096, 32, 8, 128, 14336, 32000, 32, 8, 2}};
   return models;
-}
-
-std::string in_millions(double count) {
-  return count < 1e9 ? fmt::format("{:.1f} M", count / 1e6) : fmt::format("{:.2f} B", count / 1e9);
 }
 
 }  // namespace layerbench

@@ -53,7 +53,4 @@ using Models = std::vector<Model>;
 
 const Models& built_in_models();
 
-// "8.03 B", "124.4 M"
-std::string in_millions(double count);
-
 }  // namespace layerbench

@@ -10,20 +10,29 @@
 #include "bench/layer/overrides.h"
 #include "bench/layer/ranking.h"
 #include "bench/layer/report.h"
+#include "bench/layer/shares.h"
 #include "common/base/json_text.h"
 #include "common/program/flags.h"
 
 namespace layerbench {
 namespace {
 
+Strings built_in_names() {
+  Strings names;
+  for (const Model& model : built_in_models()) names.push_back(model.name);
+  return names;
+}
+
 // A built-in name goes before a file of that name, which ./ reaches.
 Config find_model(const std::string& text) {
-  Strings names;
-  for (const Model& model : built_in_models()) {
-    if (same_ignoring_case(text, model.name)) return {model};
-    names.push_back(model.name);
-  }
   std::error_code ignored;
+  const Strings names = built_in_names();
+  for (const Model& model : built_in_models()) {
+    if (!same_ignoring_case(text, model.name)) continue;
+    if (!std::filesystem::exists(text, ignored)) return {model};
+    return {model,
+            {fmt::format("this is the built-in model; for the file or folder of that name, give --model=./{}", text)}};
+  }
   if (!std::filesystem::exists(text, ignored)) {
     throw UsageError(fmt::format("--model {} is no file, folder or built-in model ({}); nothing is downloaded",
                                  quote(text), join(names, ", ")));
@@ -33,7 +42,7 @@ Config find_model(const std::string& text) {
 
 std::string as_json(const Model& model) {
   JsonMembers members;
-  for (const auto& [key, dimension] : kOverrides) members.emplace_back(key, std::to_string(model.*dimension));
+  for (const auto& [key, dimension, meaning] : kOverrides) members.emplace_back(key, std::to_string(model.*dimension));
   members.insert(members.end(), {{"shared_ffn", std::to_string(model.shared_ffn)},
                                  {"norm", json_string(model.norm == Model::Norm::layer ? "LayerNorm" : "RmsNorm")},
                                  {"activation", json_string(model.is_gated() ? "SwiGlu" : "BiasGelu")},
@@ -51,6 +60,7 @@ class ModelFeature final : public Feature {
   void add_flags(Flags& flags) override {
     flags.value("--model", "PATH|NAME", "A Hugging Face config.json, its folder, or a built-in model; repeatable",
                 [this](const std::string& text) { given_.push_back(text); });
+    flags.complete("--model", [](const std::string&) { return built_in_names(); });
     flags.toggle("--suggest", "With --model: measure nearby shapes, and rank them", suggests_);
   }
 
@@ -84,6 +94,23 @@ class ModelFeature final : public Feature {
       text += layer_report(layer, findings) + (suggests_ ? ranking(models_, layer, findings) : "");
     }
     return text;
+  }
+
+  std::optional<Conclusion> conclude(const Findings& findings) const override {
+    std::vector<Breakdown> layers = breakdowns_of(models_, findings);
+    std::erase_if(layers, [](const Breakdown& layer) { return layer.measured_parts().size() < 2; });
+    if (layers.empty()) return std::nullopt;
+    if (given_.empty()) {
+      const std::string model = layers.front().shard.model.name;
+      return Conclusion{"Layer",
+                        where_the_time_goes(layers, findings.width),
+                        {"see all parts of " + model + ", its tokens/s and advice on its shape", "--model=" + model}};
+    }
+    const bool can_suggest = !suggests_ && std::ranges::none_of(layers, [](const Breakdown& layer) {
+      return layer.shard.comm == Comm::fused;
+    });
+    return Conclusion{"Layer", "",
+                      can_suggest ? NextCommand{"rank the shapes near it", "--suggest", true} : NextCommand{}};
   }
 
  private:

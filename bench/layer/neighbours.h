@@ -7,13 +7,13 @@
 
 namespace layerbench {
 
-// A shape that differs in one respect, and by at most 2% of the parameters.
+// A shape that differs in one respect, or in depth against width, and by at most 2% of the parameters.
 struct Neighbour {
   Model model;
   std::string change;  // as overrides
 };
 
-// Other head counts, aligned FFN widths and padded vocabularies that the case's `tp` divides.
+// Other head counts, aligned FFN widths, padded vocabularies and other depths that the case's `tp` divides.
 std::vector<Neighbour> neighbours_of(const Models& models, const Case& spec);
 
 // The same part of each neighbour in which it is other work. A chain has none: its parts stand for it.

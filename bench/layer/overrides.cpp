@@ -13,7 +13,7 @@ Model model_of(const Models& models, const Case& spec) {
   const Model& named = named_model(models, spec);
   const auto is_given = [&](const char* key) { return !spec.text(key).empty(); };
   Model model = named;
-  for (const auto& [key, dimension] : kOverrides) {
+  for (const auto& [key, dimension, meaning] : kOverrides) {
     if (is_given(key)) model.*dimension = spec.size(key);
   }
   if (!is_given("kv_heads") && named.kv_heads == named.heads) model.kv_heads = model.heads;
@@ -25,7 +25,7 @@ Model model_of(const Models& models, const Case& spec) {
 }
 
 void drop_idle_overrides(const Models& models, Case& spec) {
-  for (const auto& [key, dimension] : kOverrides) {
+  for (const auto& [key, dimension, meaning] : kOverrides) {
     if (spec.text(key) != std::to_string(named_model(models, spec).*dimension)) continue;
     Case without = spec;
     without.set(key, "");
@@ -34,8 +34,8 @@ void drop_idle_overrides(const Models& models, Case& spec) {
 }
 
 Case reshaped(const Models& models, Case spec, const Model& shape) {
-  for (const auto& [key, dimension] : kOverrides) spec.set(key, "");
-  for (const auto& [key, dimension] : kOverrides) {
+  for (const auto& [key, dimension, meaning] : kOverrides) spec.set(key, "");
+  for (const auto& [key, dimension, meaning] : kOverrides) {
     if (model_of(models, spec).*dimension != shape.*dimension) spec.set(key, std::to_string(shape.*dimension));
   }
   return spec;

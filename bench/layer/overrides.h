@@ -11,18 +11,19 @@ namespace layerbench {
 struct Override {
   const char* key;
   Index Model::*dimension;
+  const char* meaning;
 };
 
 // A dimension follows only from those before it.
-inline constexpr std::array<Override, 9> kOverrides{{{"hidden", &Model::hidden},
-                                                     {"heads", &Model::heads},
-                                                     {"kv_heads", &Model::kv_heads},
-                                                     {"head_dim", &Model::head_dim},
-                                                     {"ffn", &Model::ffn},
-                                                     {"vocab", &Model::vocab},
-                                                     {"layers", &Model::layers},
-                                                     {"experts", &Model::experts},
-                                                     {"top_k", &Model::top_k}}};
+inline constexpr std::array<Override, 9> kOverrides{{{"hidden", &Model::hidden, "width"},
+                                                     {"heads", &Model::heads, "query heads"},
+                                                     {"kv_heads", &Model::kv_heads, "key and value heads"},
+                                                     {"head_dim", &Model::head_dim, "head size"},
+                                                     {"ffn", &Model::ffn, "FFN width, of one expert if it has several"},
+                                                     {"vocab", &Model::vocab, "vocabulary"},
+                                                     {"layers", &Model::layers, "depth"},
+                                                     {"experts", &Model::experts, "experts"},
+                                                     {"top_k", &Model::top_k, "experts for each token"}}};
 
 // The case's model with its overrides. Unless given, a head size of hidden / heads, a KV head for each head and a GeLU
 // width of 4 x hidden stay just that.

@@ -14,6 +14,9 @@ struct Part {
   bool in_core = false;  // of the attention that FlashAttention replaces
 
   bool is_in(const Model& model) const { return name != "MHA_dropout" || model.attention_dropout > 0; }
+
+  // How often a forward pass does it.
+  double repeats_in(const Model& model) const { return name == "logits" ? 1 : static_cast<double>(model.layers); }
 };
 
 // In the order of the work; the last is `logits`.

@@ -7,7 +7,7 @@
 
 #include "bench/layer/neighbours.h"
 #include "bench/layer/overrides.h"
-#include "common/base/columns.h"
+#include "common/base/fitted_table.h"
 
 namespace layerbench {
 namespace {
@@ -47,6 +47,8 @@ Ranked rank(const Models& models, const Breakdown& layer, const Neighbour& neigh
     if (baseline == nullptr) continue;
     double seconds = baseline->seconds;
     double variance = 0;
+    const double before = part.repeats_in(layer.shard.model);
+    const double after = part.repeats_in(neighbour.model);
     const auto found = rows.find(reshaped(models, *layer.entries.find(part.name)->second.spec, neighbour.model).name());
     if (found != rows.end()) {
       const Row& candidate = *found->second;
@@ -58,14 +60,13 @@ Ranked rank(const Models& models, const Breakdown& layer, const Neighbour& neigh
                 .failure = fmt::format("{} was disturbed by other work on its cores", part.name)};
       }
       seconds /= candidate.counter("speedup_over_original").value_or(baseline->seconds / candidate.seconds);
-      variance = variance_of(*baseline) + variance_of(candidate);
+      variance = variance_of(*baseline) * before * before + variance_of(candidate) * after * after;
       ranked.parts.push_back(fmt::format("{} {:.2f}x", part.name, baseline->seconds / seconds));
     }
-    const double repeats = layer.repeats(part);
     for (Passes* passes : {&ranked.with_core, &ranked.without_core}) {
       if (part.in_core && passes == &ranked.without_core) continue;
-      *passes = {passes->baseline + repeats * baseline->seconds, passes->changed + repeats * seconds,
-                 passes->variance + repeats * repeats * variance};
+      *passes = {passes->baseline + before * baseline->seconds, passes->changed + after * seconds,
+                 passes->variance + variance};
     }
   }
   return ranked;
@@ -99,10 +100,14 @@ std::string ranking(const Models& models, const Breakdown& layer, const Findings
   std::vector<Strings> lines{{"Shape", "Parameters", "With core  ", "Without core  ", "Parts that change"}};
   for (const Ranked& ranked : all) {
     const double change = ranked.neighbour.model.parameters() / layer.shard.model.parameters() - 1;
+    const bool is_resized = ranked.neighbour.model.layers != layer.shard.model.layers;
     lines.push_back({ranked.neighbour.change, fmt::format("{:+.2f}%", 100 * change), ranked.with_core.text(),
-                     ranked.without_core.text(), join(ranked.parts, ", ")});
+                     ranked.without_core.text(), is_resized ? "all" : join(ranked.parts, ", ")});
   }
-  return text + join(aligned({{false, 35}, {true}, {true}, {true}, {}}, lines, "  "), "") + failures;
+  return text +
+         fitted_table({{false, findings.width == 0 ? 35U : 0}, {true}, {true}, {true}, {}}, lines, findings.width,
+                      "  ") +
+         failures;
 }
 
 }  // namespace layerbench

@@ -3,13 +3,11 @@
 #include <fmt/core.h>
 
 #include "bench/layer/advice.h"
-#include "common/base/columns.h"
-#include "common/results/table.h"
+#include "common/base/figures.h"
+#include "common/base/fitted_table.h"
 
 namespace layerbench {
 namespace {
-
-std::string in_ms(double seconds) { return significant(1e3 * seconds) + " ms"; }
 
 // Which of the run's two ceilings allows the part less.
 std::string bound_of(const Case& spec, const Row& row, const std::map<std::string, double>& ceilings) {
@@ -27,51 +25,80 @@ std::string bound_of(const Case& spec, const Row& row, const std::map<std::strin
          (row.has_caveat("uncertain") ? " (a ceiling was disturbed)" : "");
 }
 
-// Its widths are fixed, so that the parts and their sums line up.
-std::string line(std::string_view name, const std::string& time, const std::string& share = "",
-                 const std::string& rate = "", const std::string& remark = "") {
-  return aligned({{false, 32}, {true, 10}, {true, 6}, {true, 8}, {}}, {{std::string(name), time, share, rate, remark}},
-                 "  ")
-      .front();
-}
+// The parts and their sums, in the same columns.
+class PartTable {
+ public:
+  explicit PartTable(std::size_t width) : width_(width) {}
+
+  std::string time(double seconds) const {
+    return width_ > 0 ? duration_text(seconds) : significant(1e3 * seconds) + " ms";
+  }
+  std::string rate(const Row& row) const {
+    return (width_ > 0 ? rounded : significant)(row.counter("TFLOP/s").value_or(0));
+  }
+
+  void add(std::string_view name, const std::string& time, std::optional<double> share = {},
+           const std::string& rate = "", const std::string& remark = "") {
+    rows_.push_back({std::string(name), time, share ? fmt::format("{:.1f}%", 100 * *share) : "",
+                     share && width_ > 0 ? bar(*share, width_ / 8) : "", rate, remark});
+  }
+
+  // A terminal has little room.
+  std::string_view name(std::string_view plain, std::string_view brief) const { return width_ > 0 ? brief : plain; }
+
+  std::string text(bool with_titles) {
+    if (rows_.size() == 1) return "";
+    std::vector<TextColumn> columns{{false, 20}, {true, 7}, {true}, {}, {true}, {}};
+    if (width_ == 0) {
+      columns = {{false, 32}, {true, 10}, {true, 6}, {true, 8}, {}};
+      for (Strings& row : rows_) row.erase(row.begin() + 3);
+    } else {
+      drop_empty_columns(columns, rows_);
+    }
+    if (!with_titles) rows_.front().assign(columns.size(), "");
+    return fitted_table(columns, rows_, width_, "  ") + "\n";
+  }
+
+ private:
+  std::size_t width_;
+  std::vector<Strings> rows_{{"Part", "Time", "Share", "", "TFLOP/s", "Bound"}};
+};
 
 std::string part_lines(const Breakdown& layer, const Findings& findings) {
+  PartTable table(findings.width);
   const double total = layer.seconds(parts_of("all"), true);
-  std::string text;
   for (const Part& part : all_parts()) {
     const auto entry = layer.entries.find(part.name);
     if (entry == layer.entries.end()) continue;
     const Row& row = *entry->second.row;
     if (row.status != Row::Status::measured) {
-      text += line(part.name, row.status == Row::Status::skipped ? "skipped" : "failed");
+      table.add(part.name, row.status == Row::Status::skipped ? "skipped" : "failed");
       continue;
     }
     const bool is_in_layer = part.name != "logits";
-    text +=
-        line(is_in_layer ? part.name : "logits (once, after all layers)", in_ms(row.seconds),
-             is_in_layer ? fmt::format("{:.1f}%", 100 * row.seconds / total) : "",
-             significant(row.counter("TFLOP/s").value_or(0)), bound_of(*entry->second.spec, row, findings.ceilings));
+    table.add(is_in_layer ? part.name : table.name("logits (once, after all layers)", "logits (once)"),
+              table.time(row.seconds), is_in_layer ? std::optional(row.seconds / total) : std::nullopt, table.rate(row),
+              bound_of(*entry->second.spec, row, findings.ceilings));
   }
-  return text.empty() ? "" : line("Part", "Time", "Share", "TFLOP/s", "Bound") + text + "\n";
+  return table.text(true);
 }
 
-std::string sum_lines(const Breakdown& layer) {
-  std::string text;
+std::string sum_lines(const Breakdown& layer, std::size_t width) {
+  PartTable table(width);
   for (const std::string_view chain : {"MHA", "FFN", "all"}) {
     const bool is_whole = layer.missing(parts_of(chain)).empty();
     const double sum = layer.seconds(parts_of(chain), true);
     const Row* row = layer.row_of(chain);
-    if (row != nullptr) {
-      text += line(
-          fmt::format("Chain {}, measured", chain), in_ms(row->seconds), "",
-          significant(row->counter("TFLOP/s").value_or(0)),
-          is_whole ? fmt::format("its parts sum to {} ({:+.1f}%)", in_ms(sum), 100 * (sum / row->seconds - 1)) : "");
-    }
+    if (row == nullptr) continue;
+    table.add(
+        fmt::format("Chain {}, measured", chain), table.time(row->seconds), {}, table.rate(*row),
+        is_whole ? fmt::format("its parts sum to {} ({:+.1f}%)", table.time(sum), 100 * (sum / row->seconds - 1)) : "");
   }
-  if (!layer.missing(parts_of("all")).empty()) return text;
-  return text + line("Sum of the parts", in_ms(layer.seconds(parts_of("all"), true))) +
-         line("Sum without the attention core", in_ms(layer.seconds(parts_of("all"), false)), "", "",
-              "with FlashAttention, add its time");
+  if (!layer.missing(parts_of("all")).empty()) return table.text(false);
+  table.add("Sum of the parts", table.time(layer.seconds(parts_of("all"), true)));
+  table.add(table.name("Sum without the attention core", "Sum without the core"),
+            table.time(layer.seconds(parts_of("all"), false)), {}, "", "with FlashAttention, add its time");
+  return table.text(false);
 }
 
 std::string noise_line(const Breakdown& layer) {
@@ -141,9 +168,9 @@ std::string layer_report(const Breakdown& layer, const Findings& findings) {
   }
   const char* how = advice.empty() ? "" : " for a GPU (its keys go into a pattern: --case=Layer/KEY:VALUE)";
   if (advice.empty()) advice.emplace_back("None: the vocabulary, head size and widths are well aligned.");
-  return fmt::format("\n{}\n  {}\n\n{}{}\n{}\n  Advice{}\n  - {}\n", layer.title, layer.shard.model.summary(),
-                     part_lines(layer, findings), sum_lines(layer), model_line(layer) + noise_line(layer), how,
-                     join(advice, "\n  - "));
+  return fmt::format("\n{}\n  {}\n\n{}{}{}\n  Advice{}\n  - {}\n", layer.title, layer.shard.model.summary(),
+                     part_lines(layer, findings), sum_lines(layer, findings.width),
+                     model_line(layer) + noise_line(layer), how, join(advice, "\n  - "));
 }
 
 }  // namespace layerbench

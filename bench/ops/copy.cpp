@@ -23,6 +23,8 @@ void build(const Case& c, Workload& w) {
 
 const Registrar copy_family({.family = {"Copy", ops::matrix_keys(), build},
                              .summary = "a copy: the most that the other operators can reach",
+                             .work = "bytes = 2 N s, with N = rows x cols elements of s bytes",
+                             .example = "rows:4K/cols:1K..8Kx2",
                              .smoke = {"rows:15/cols:256,257"},
                              .smoke_on_cuda = {"rows:16/cols:256/launch:graph"},
                              .kernels = {"rows:3/cols:65/cache:cold"},

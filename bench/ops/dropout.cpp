@@ -46,7 +46,9 @@ Tensor ops::dropout(Workload& w, const Tensor& x, double p) { return bias_dropou
 
 namespace {
 
-std::vector<Key> keys() { return ops::matrix_keys({probability_key("p").or_default("0.1")}); }
+std::vector<Key> keys() {
+  return ops::matrix_keys({probability_key("p", "The share that is dropped").or_default("0.1")});
+}
 
 void build_plain(const Case& c, Workload& w) { ops::dropout(w, ops::matrix_input(w, c), c.number("p")); }
 
@@ -56,21 +58,28 @@ void build_fused(const Case& c, Workload& w) {
   ops::bias_dropout_add(w, x, ops::bias(w, x.cols, x.dtype), residual, c.number("p"));
 }
 
-const Registrar dropout_family({.family = {"Dropout", keys(), build_plain},
-                                .summary = "dropout, with a mask of bytes",
-                                .smoke = {"rows:15/cols:256,257"},
-                                .smoke_on_cuda = {"rows:16/cols:256/launch:graph"},
-                                .kernels = {"rows:3/cols:64,65/dtype:fp32,fp16,bf16/cache:warm"},
-                                .kind = Registration::Kind::elementwise,
-                                .edge_keys = "/p:0,0.1,0.9"});
+const Registrar dropout_family(
+    {.family = {"Dropout", keys(), build_plain},
+     .summary = "dropout, with a mask of bytes",
+     .work = "FLOPs = N; bytes = 2 N s + N, with N = rows x cols elements of s bytes. At p:0 both are N less",
+     .example = "rows:4K/cols:1K..8Kx2",
+     .smoke = {"rows:15/cols:256,257"},
+     .smoke_on_cuda = {"rows:16/cols:256/launch:graph"},
+     .kernels = {"rows:3/cols:64,65/dtype:fp32,fp16,bf16/cache:warm"},
+     .kind = Registration::Kind::elementwise,
+     .edge_keys = "/p:0,0.1,0.9"});
 
-const Registrar fused_family({.family = {"BiasDropoutAdd", keys(), build_fused},
-                              .summary = "dropout(x + bias) + residual",
-                              .smoke = {"rows:16/cols:256,257"},
-                              .smoke_on_cuda = {"rows:16/cols:256/launch:graph"},
-                              .kernels = {"rows:8/cols:3,64,65/dtype:fp32,fp16,bf16/cache:warm"},
-                              .kind = Registration::Kind::elementwise,
-                              .edge_keys = "/p:0,0.5"});
+const Registrar fused_family(
+    {.family = {"BiasDropoutAdd", keys(), build_fused},
+     .summary = "dropout(x + bias) + residual",
+     .work =
+         "FLOPs = 3 N; bytes = (3 N + cols) s + N, with N = rows x cols elements of s bytes. At p:0 both are N less",
+     .example = "rows:4K/cols:1K..8Kx2",
+     .smoke = {"rows:16/cols:256,257"},
+     .smoke_on_cuda = {"rows:16/cols:256/launch:graph"},
+     .kernels = {"rows:8/cols:3,64,65/dtype:fp32,fp16,bf16/cache:warm"},
+     .kind = Registration::Kind::elementwise,
+     .edge_keys = "/p:0,0.5"});
 
 }  // namespace
 

@@ -16,7 +16,16 @@ using kernels::GemmShape;
 constexpr int kTunedCandidates = 16;
 
 Strings layouts() { return {"mk_nk", "mk_kn", "km_kn"}; }
-Key algo_key() { return choice_key("algo", {"heuristic", "tuned"}).as_option("heuristic"); }
+Key m_key() { return size_key("m", "Rows of A and C"); }
+Key n_key() { return size_key("n", "Columns of B and C"); }
+Key k_key() { return size_key("k", "The length of the sums"); }
+Key layout_key() {
+  return choice_key("layout", layouts(), "How A and B are stored, row-major; a Linear layer is mk_nk");
+}
+Key algo_key() {
+  return choice_key("algo", {"heuristic", "tuned"}, "The library's first choice, or the winner of a race")
+      .as_option("heuristic");
+}
 
 void check(Checker& c, const GemmShape& shape, const ops::GemmTensors& t) {
   const reference::GemmSample most = reference::affordable_sample(shape);
@@ -45,20 +54,23 @@ void build(const Case& c, Workload& w, Index batch, Epilogue epilogue) {
 Family plain() {
   return {"Gemm",
           with_run_options(
-              {size_key("m"), size_key("n"), size_key("k"), choice_key("layout", layouts()).or_default("mk_nk"),
-               choice_key("epilogue", {"none", "bias", "bias_gelu"}).as_option("none"), algo_key(), dtype_key()}),
+              {m_key(), n_key(), k_key(), layout_key().or_default("mk_nk"),
+               choice_key("epilogue", {"none", "bias", "bias_gelu"}, "What is fused into it").as_option("none"),
+               algo_key(), dtype_key()}),
           [](const Case& c, Workload& w) { build(c, w, 1, c.choice<Epilogue>("epilogue")); }};
 }
 
 Family batched() {
   return {"BatchedGemm",
-          with_run_options({size_key("batch"), size_key("m"), size_key("n"), size_key("k"),
-                            choice_key("layout", layouts()).or_default("mk_kn"), algo_key(), dtype_key()}),
+          with_run_options({size_key("batch", "Products"), m_key(), n_key(), k_key(), layout_key().or_default("mk_kn"),
+                            algo_key(), dtype_key()}),
           [](const Case& c, Workload& w) { build(c, w, c.size("batch"), Epilogue::none); }};
 }
 
 const Registrar gemm_family({.family = plain(),
                              .summary = "a matrix product, with any bias and GeLU",
+                             .work = "C = A x B: FLOPs = 2 m n k; bytes = A, B, C and the bias once",
+                             .example = "m:256..2Kx2/n:=m/k:=m",
                              .smoke = {"m:48/n:64/k:80/dtype:fp32,fp16,bf16", "m:33/n:17/k:45/layout:mk_kn,km_kn",
                                        "m:48/n:64/k:80/epilogue:bias,bias_gelu", "m:48/n:64/k:80/algo:tuned"},
                              .smoke_on_cuda = {"m:48/n:64/k:80/dtype:tf32,fp8_e4m3",
@@ -66,6 +78,8 @@ const Registrar gemm_family({.family = plain(),
 
 const Registrar batched_gemm_family({.family = batched(),
                                      .summary = "a batch of matrix products",
+                                     .work = "FLOPs = 2 batch m n k; bytes = A, B and C once",
+                                     .example = "batch:32/m:512/n:512/k:64,128",
                                      .smoke = {"batch:3/m:32/n:24/k:40"},
                                      .smoke_on_cuda = {"batch:3/m:32/n:24/k:40/launch:graph"}});
 

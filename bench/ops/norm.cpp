@@ -41,20 +41,25 @@ void build(const Case& c, Workload& w) {
   ops::norm(w, x, ops::norm_weights(w, x.cols, x.dtype, Centred));
 }
 
-const Registrar layer_norm_family({.family = {"LayerNorm", ops::matrix_keys(), build<true>},
-                                   .summary = "a layer norm with gamma and beta",
-                                   .smoke = {"rows:16/cols:256,257"},
-                                   .smoke_on_cuda = {"rows:4/cols:2048/launch:graph"},
-                                   .kernels = {"rows:2/cols:1K,1025,66001/dtype:fp32,fp16,bf16/cache:warm",
-                                               "rows:19/cols:24/cache:warm"},
-                                   .kind = Registration::Kind::rowwise});
+const Registrar layer_norm_family(
+    {.family = {"LayerNorm", ops::matrix_keys(), build<true>},
+     .summary = "a layer norm with gamma and beta",
+     .work = "FLOPs = 8 N; bytes = (2 N + 2 cols) s, with N = rows x cols elements of s bytes",
+     .example = "rows:4K/cols:1K..8Kx2",
+     .smoke = {"rows:16/cols:256,257"},
+     .smoke_on_cuda = {"rows:4/cols:2048/launch:graph"},
+     .kernels = {"rows:2/cols:1K,1025,66001/dtype:fp32,fp16,bf16/cache:warm", "rows:19/cols:24/cache:warm"},
+     .kind = Registration::Kind::rowwise});
 
-const Registrar rms_norm_family({.family = {"RmsNorm", ops::matrix_keys(), build<false>},
-                                 .summary = "an RMS norm with gamma",
-                                 .smoke = {"rows:16/cols:256,257"},
-                                 .smoke_on_cuda = {"rows:4/cols:2048/launch:graph"},
-                                 .kernels = {"rows:2/cols:1K,1025,66001/dtype:fp32,fp16,bf16/cache:warm"},
-                                 .kind = Registration::Kind::rowwise});
+const Registrar rms_norm_family(
+    {.family = {"RmsNorm", ops::matrix_keys(), build<false>},
+     .summary = "an RMS norm with gamma",
+     .work = "FLOPs = 4 N; bytes = (2 N + cols) s, with N = rows x cols elements of s bytes",
+     .example = "rows:4K/cols:1K..8Kx2",
+     .smoke = {"rows:16/cols:256,257"},
+     .smoke_on_cuda = {"rows:4/cols:2048/launch:graph"},
+     .kernels = {"rows:2/cols:1K,1025,66001/dtype:fp32,fp16,bf16/cache:warm"},
+     .kind = Registration::Kind::rowwise});
 
 }  // namespace
 

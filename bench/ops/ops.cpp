@@ -24,7 +24,7 @@ Tensor activations(Workload& w, std::string name, Index rows, Index cols, DType 
 }
 
 std::vector<Key> matrix_keys(std::vector<Key> further) {
-  further.insert(further.begin(), {size_key("rows"), size_key("cols")});
+  further.insert(further.begin(), {size_key("rows", "Rows of the output"), size_key("cols", "Its columns")});
   further.push_back(dtype_key());
   return with_run_options(std::move(further));
 }

@@ -80,14 +80,18 @@ void build(const Case& c, Workload& w) {
 }
 
 std::vector<Key> keys() {
-  std::vector<Key> keys = ops::matrix_keys({choice_key("mask", masks()).as_option("causal")});
-  keys.insert(keys.begin(), size_key("batch"));
+  std::vector<Key> keys =
+      ops::matrix_keys({choice_key("mask", masks(), "Which scores are left out").as_option("causal")});
+  keys.insert(keys.begin(), size_key("batch", "Matrices"));
   return keys;
 }
 
 const Registrar softmax_family(
     {.family = {"Softmax", keys(), build},
      .summary = "a scaled and masked softmax along rows",
+     .work = "softmax(x / 8): FLOPs = 6 V; bytes = (V + N) s, with N = batch x rows x cols scores of s bytes, of which "
+             "V are not masked",
+     .example = "batch:16/rows:256..1Kx2/cols:=rows",
      .smoke = {"batch:2/rows:32/cols:64/mask:causal,none,padding", "batch:3/rows:17/cols:33"},
      .smoke_on_cuda = {"batch:2/rows:32/cols:64/launch:graph"},
      .kernels = {"batch:1/rows:3/cols:256,257,66001/mask:causal/dtype:fp32,fp16,bf16/cache:warm",

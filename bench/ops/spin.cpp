@@ -26,11 +26,14 @@ void build(const Case& c, Workload& w) {
   w.add({.writes = {elapsed}, .plan = always(call), .check = check});
 }
 
-const Registrar spin_family({.family = {"Spin", with_run_options({size_key("us").at_most(kOneMinute)}, "warm"), build},
-                             .summary = "nothing, for a given time: it checks the timer",
-                             .smoke = {"us:20"},
-                             .smoke_on_cuda = {"us:20/launch:graph"},
-                             .kernels = {"us:20"}});
+const Registrar spin_family(
+    {.family = {"Spin", with_run_options({size_key("us", "Microseconds").at_most(kOneMinute)}, "warm"), build},
+     .summary = "nothing, for a given time: it checks the timer",
+     .work = "None",
+     .example = "us:10,1000",
+     .smoke = {"us:20"},
+     .smoke_on_cuda = {"us:20/launch:graph"},
+     .kernels = {"us:20"}});
 
 }  // namespace
 

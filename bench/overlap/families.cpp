@@ -39,7 +39,7 @@ Index divided(const char* what, Index size, Index tp) {
 }
 
 Key method_key(Strings methods) {
-  Key key = choice_key("method", std::move(methods)).or_all();
+  Key key = choice_key("method", std::move(methods), "How communication and GEMMs are scheduled").or_all();
   key.aliases = {{"nccl_reference", "sequential"}};
   return key;
 }
@@ -107,13 +107,14 @@ void build_step(const Case& c, Workload& w, bool gathers) {
 Family step_family(const char* name, bool gathers) {
   Strings scenarios;
   for (const Scenario& scenario : kScenarios) scenarios.emplace_back(scenario.name);
-  const std::vector<Key> keys{choice_key("scenario", scenarios).optional(),
-                              size_key("outer").optional(),
-                              size_key("inner").optional(),
-                              size_key("weights").at_most(kMaxWeights).optional(),
-                              size_key("tokens").optional(),
-                              method_key(all_methods()),
-                              dtype_key()};
+  const std::vector<Key> keys{
+      choice_key("scenario", scenarios, "A preset, in place of outer, inner and weights").optional(),
+      size_key("outer", "The width that is communicated").optional(),
+      size_key("inner", "One rank's share of the other width").optional(),
+      size_key("weights", "GEMMs on the gathered input. Default 1").at_most(kMaxWeights).optional(),
+      size_key("tokens", "Of all ranks together. A scenario has a default").optional(),
+      method_key(all_methods()),
+      dtype_key()};
   return with_mesh(Parallelism::tensor, {.name = name,
                                          .keys = keys,
                                          .build = [=](const Case& c, Workload& w) { build_step(c, w, gathers); },
@@ -135,8 +136,9 @@ void build_ffn(const Case& c, Workload& w) {
 }
 
 Family ffn_family() {
-  const std::vector<Key> keys{size_key("batch"), size_key("seq"), size_key("hidden"),
-                              method_key({"sequential", "fused", "ring"}), dtype_key()};
+  const std::vector<Key> keys{size_key("batch", "One replica's sequences"), size_key("seq", "Tokens in each"),
+                              size_key("hidden", "The model's width"), method_key({"sequential", "fused", "ring"}),
+                              dtype_key()};
   return with_mesh(Parallelism::tensor_and_data,
                    {.name = "ParallelFFN", .keys = keys, .build = build_ffn, .is_composite = true});
 }
@@ -144,6 +146,8 @@ Family ffn_family() {
 const Registrar gather_family(
     {.family = step_family("AllGatherGemm", true),
      .summary = "an all-gather overlapped with the GEMMs that follow it",
+     .work = "FLOPs = 2 tokens outer inner weights",
+     .example = "outer:1K/inner:1K/tokens:512/method:sequential,fused,ring",
      .smoke = {"outer:40/inner:24/weights:2/tokens:24/"
                "method:compute_lower_bound,comms_lower_bound,sequential,fused,ring/cache:warm"},
      .smoke_on_cuda = {"outer:40/inner:24/weights:2/tokens:24/method:fused,ring/cache:warm/launch:graph"},
@@ -152,6 +156,8 @@ const Registrar gather_family(
 const Registrar scatter_family(
     {.family = step_family("GemmReduceScatter", false),
      .summary = "a GEMM overlapped with the reduce-scatter that follows it",
+     .work = "FLOPs = 2 tokens outer inner",
+     .example = "outer:1K/inner:1K/tokens:512/method:sequential,fused,ring",
      .smoke = {"outer:40/inner:24/tokens:24/"
                "method:compute_lower_bound,comms_lower_bound,sequential,fused,ring/cache:warm"},
      .smoke_on_cuda = {"outer:40/inner:24/tokens:24/method:fused,ring/cache:warm/launch:graph"},
@@ -159,6 +165,8 @@ const Registrar scatter_family(
 
 const Registrar parallel_ffn_family({.family = ffn_family(),
                                      .summary = "a sequence-parallel FFN, with both collectives overlapped",
+                                     .work = "FLOPs = 16 batch seq hidden^2 / tp",
+                                     .example = "batch:1/seq:768/hidden:768",
                                      .smoke = {"batch:1/seq:24/hidden:24/cache:warm"},
                                      .smoke_on_cuda = {
                                          "batch:1/seq:24/hidden:24/method:sequential/cache:warm/launch:graph"}});

@@ -49,7 +49,7 @@ std::string sizes_as_json(const Trace& trace) {
   return json_object({{"ranks", std::to_string(ranks)}, {"ops", json_object(ops)}});
 }
 
-std::string sizes_as_text(const Trace& trace) {
+std::string sizes_as_text(const Trace& trace, std::size_t width) {
   std::vector<Strings> rows{{"Operation", "Count", "Bytes", "Total", "Min", "Mean", "p50", "p95", "Max"}};
   for (const auto& [op, sizes] : recorded_sizes(trace)) {
     Strings& row = rows.emplace_back(Strings{std::string(name_of(op)), std::to_string(sizes.in.size())});
@@ -61,7 +61,7 @@ std::string sizes_as_text(const Trace& trace) {
   const std::string whose = trace.is_shared() ? "every rank" : fmt::format("rank {}", trace.recordings.front().rank);
   return fmt::format("\n{} as recorded for {}{}:\n\n", trace.name, whose,
                      trace.ranks > 0 ? fmt::format(" of {}", trace.ranks) : "") +
-         table(rows);
+         table(rows, width);
 }
 
 }  // namespace layerbench::replay

@@ -26,6 +26,7 @@ struct Traces {
   std::optional<Trace> given;
   std::optional<TraceOut> out;
   std::map<std::string, std::string> reports;  // by case
+  std::size_t width = 0;                       // of the terminal that shows them
 
   const Trace& trace_of(const Case& spec) const {
     static const Trace example = parse_trace(example_trace());
@@ -54,7 +55,7 @@ Ops ops_in(std::string_view text) {
 }
 
 Key op_key() {
-  Key key = choice_key("op", op_names(Op::barrier)).or_all();
+  Key key = choice_key("op", op_names(Op::barrier), "Which operations, or several joined by +").or_all();
   std::erase(key.choices, "recv");  // the same work as `send`
   key.spell = [](std::string_view text) {
     const Ops ops = ops_in(text);
@@ -67,14 +68,15 @@ Key op_key() {
   return key;
 }
 
-Key count_key(std::string name, std::string_view default_value) {
-  Key key = size_key(std::move(name)).at_most(kMaxCount - 1).as_option(std::string(default_value));
+Key count_key(std::string name, std::string_view default_value, std::string meaning) {
+  Key key = size_key(std::move(name), std::move(meaning)).at_most(kMaxCount - 1).as_option(std::string(default_value));
   key.min_size = 0;
   return key;
 }
 
 Key trace_key(const std::optional<Trace>& given) {
-  Key key = choice_key("trace", {std::string(kExample)}).or_default(given ? given->name : "");
+  Key key = choice_key("trace", {std::string(kExample)}, "That of --trace, or the built-in one")
+                .or_default(given ? given->name : "");
   if (given) {
     key.choices.push_back(given->name);
   } else {
@@ -129,7 +131,9 @@ void build(const std::shared_ptr<Traces>& traces, const Case& spec, Workload& w)
 
   Listeners listeners;
   if (spec.text("trace") != kExample) {
-    listeners.on_report = [traces, name = spec.name()](const std::string& text) { traces->reports[name] = text; };
+    listeners.on_report = [traces, name = spec.name()](const Summary& summary) {
+      traces->reports[name] = summary.text(traces->width);
+    };
     if (traces->out) listeners.on_own_times = std::bind_front(&TraceOut::write, &*traces->out);
   }
   w.run_with([=](const Harness& harness) { return make_script_runner(script, world, harness, listeners); }, world, cost,
@@ -140,10 +144,16 @@ Family family_of(const std::shared_ptr<Traces>& traces) {
   return with_mesh(
       Parallelism::groups,
       {.name = "Replay",
-       .keys = {trace_key(traces->given), op_key(), choice_key("mode", {"blocking", "async"}).as_option("blocking"),
-                count_key("max", "0"), count_key("batch", "0"), choice_key("bits", {"32", "16", "8"}).as_option("32"),
-                count_key("quant_min", kQuantMin), choice_key("rescale", {"peer", "param"}).as_option("peer"),
-                size_key("recorded_ranks").at_most(kMaxRanks).optional()},
+       .keys =
+           {trace_key(traces->given), op_key(),
+            choice_key("mode", {"blocking", "async"}, "Each operation between barriers, or as recorded")
+                .as_option("blocking"),
+            count_key("max", "0", "Only so many entries; 0 for all"),
+            count_key("batch", "0", "Also report the time of every so many operations"),
+            choice_key("bits", {"32", "16", "8"}, "How large fp32 inputs travel").as_option("32"),
+            count_key("quant_min", kQuantMin, "The least elements that are quantised"),
+            choice_key("rescale", {"peer", "param"}, "How sizes follow the number of ranks").as_option("peer"),
+            size_key("recorded_ranks", "The job's ranks, where the trace doesn't say").at_most(kMaxRanks).optional()},
        .build = [traces](const Case& spec, Workload& w) { build(traces, spec, w); },
        .simplify = [traces](Case& spec) { simplify(traces->trace_of(spec), spec); },
        .has_work =
@@ -167,8 +177,9 @@ class TraceFeature final : public Feature {
     if (path_.empty()) return std::nullopt;
     const Trace& given = traces_->given.emplace(load_trace(path_));
     if (!out_path_.empty() && options.task == Options::Task::measure) traces_->out.emplace(out_path_, path_);
+    traces_->width = display_width(options);
     fail_on_skip_ = options.fail_on_skip;
-    return Subject{family_of(traces_), given.notes, sizes_as_json(given), sizes_as_text(given)};
+    return Subject{family_of(traces_), given.notes, sizes_as_json(given), sizes_as_text(given, traces_->width)};
   }
 
   Strings notes_on(const Case& spec) const override {
@@ -209,6 +220,8 @@ class TraceFeature final : public Feature {
 
 const Registrar replay_family({.family = family_of(std::make_shared<Traces>()),
                                .summary = "a recorded job's communication",
+                               .work = "The sum of the trace's operations, rescaled to the ranks at hand",
+                               .example = "trace:example",
                                .smoke = {"trace:example/op:all/mode:blocking,async/bits:32,8/quant_min:1"},
                                .kernels = {"trace:example/op:all/mode:blocking/bits:16,8/quant_min:1"}});
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "bench/replay/table.h"
+#include "common/base/figures.h"
 #include "common/base/statistics.h"
-#include "common/results/table.h"
 
 namespace layerbench::replay {
 namespace {
@@ -57,7 +57,7 @@ Strings titles(const std::string& first) {
           "p50 us", "p95 us", "Max us", "busbw GB/s", "Quant us", "Dequant us", "Recorded GPU us"};
 }
 
-std::string marker_table(const std::map<std::string_view, Tally>& markers, double all_us) {
+std::string marker_table(const std::map<std::string_view, Tally>& markers, double all_us, std::size_t width) {
   if (markers.empty()) return "";
   std::vector<std::pair<double, std::string_view>> by_time;
   by_time.reserve(markers.size());
@@ -70,7 +70,7 @@ std::string marker_table(const std::map<std::string_view, Tally>& markers, doubl
     rows.push_back(markers.at(name).row(is_long ? quote(name) : printable(name), all_us));
   }
   const std::size_t others = markers.size() - by_time.size();
-  return "\n" + table(rows) + (others > 0 ? fmt::format("and {} markers that took less time\n", others) : "");
+  return "\n" + table(rows, width) + (others > 0 ? fmt::format("and {} markers that took less time\n", others) : "");
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ std::vector<Counter> Summary::counters() const {
   return counters;
 }
 
-std::string Summary::text() const {
+std::string Summary::text(std::size_t width) const {
   std::map<Op, Tally> ops;
   std::map<Op, Values> sizes;
   std::map<std::string_view, Tally> markers;
@@ -122,8 +122,9 @@ std::string Summary::text() const {
   std::vector<Strings> size_rows{{"Bytes", "Total", "Min", "Mean", "p50", "p95", "Max"}};
   for (const auto& [op, values] : sizes)
     append_spread(size_rows.emplace_back(Strings{std::string(name_of(op))}), values, whole);
-  return fmt::format("The calls of rank {}, each with the time of its slowest rank:\n\n", rank) + table(time_rows) +
-         marker_table(markers, all_us) + (sizes.empty() ? "" : "\n" + table(size_rows));
+  return fmt::format("The calls of rank {}, each with the time of its slowest rank:\n\n", rank) +
+         table(time_rows, width) + marker_table(markers, all_us, width) +
+         (sizes.empty() ? "" : "\n" + table(size_rows, width));
 }
 
 }  // namespace layerbench::replay

@@ -17,7 +17,7 @@ struct Summary {
   std::vector<double> batches;  // in microseconds
 
   std::vector<Counter> counters() const;
-  std::string text() const;
+  std::string text(std::size_t width) const;
 };
 
 }  // namespace layerbench::replay

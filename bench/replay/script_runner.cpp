@@ -86,7 +86,7 @@ class ScriptRunner final : public Runner {
       summary.calls.push_back({call, slowest[call.operation]});
     });
     summary.batches = slowest_batches(own);
-    if (listeners_.on_report && me == 0) listeners_.on_report(summary.text());
+    if (listeners_.on_report && me == 0) listeners_.on_report(summary);
     return summary.counters();
   }
 

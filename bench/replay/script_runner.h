@@ -13,7 +13,7 @@ struct Listeners {
   std::function<void(const Script&, int rank, const std::vector<Timed>&)> on_own_times;
 
   // On rank 0.
-  std::function<void(const std::string&)> on_report;
+  std::function<void(const Summary&)> on_report;
 };
 
 std::unique_ptr<Runner> make_script_runner(std::shared_ptr<const Script> script, const GroupShape& world,

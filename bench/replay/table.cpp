@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "common/base/columns.h"
+#include "common/base/fitted_table.h"
 #include "common/base/statistics.h"
 
 namespace layerbench::replay {
@@ -20,12 +20,16 @@ void append_spread(Strings& row, const Values& values, std::string (*spell)(doub
   }
 }
 
-std::string table(std::vector<Strings> rows) {
+std::string table(std::vector<Strings> rows, std::size_t width) {
   std::vector<TextColumn> columns(rows.front().size(), {.is_right = true});
   columns.front().is_right = false;
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    for (const char* lesser : {"Min", "Mean", "Max", "Bytes"})
+      columns[i].is_optional |= i > 1 && rows.front()[i].starts_with(lesser);
+  }
   for (Strings& row : rows) row.resize(columns.size());
   drop_empty_columns(columns, rows);
-  return join(aligned(columns, rows), "");
+  return fitted_table(columns, rows, width);
 }
 
 }  // namespace layerbench::replay

@@ -17,6 +17,6 @@ std::string whole(double value);
 void append_spread(Strings& row, const Values& values, std::string (*spell)(double));
 
 // The first column stands on the left. Columns with nothing but a title are left out.
-std::string table(std::vector<Strings> rows);
+std::string table(std::vector<Strings> rows, std::size_t width);
 
 }  // namespace layerbench::replay

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
+#include "common/base/folding.h"
+
 namespace layerbench {
 namespace {
 
 // Wider cells don't widen their column any further.
 constexpr std::size_t kWidestColumn = 130;
-
-std::size_t width_of(std::string_view text) {
-  return std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xc0) != 0x80; });
-}
 
 }  // namespace
 

@@ -7,6 +7,8 @@ namespace layerbench {
 struct TextColumn {
   bool is_right = false;
   std::size_t least_width = 0;
+  bool is_optional = false;  // these two are for fitted_table
+  bool holds_cases = false;
 };
 
 // A line for each row, with its cells in columns two spaces apart.

@@ -1,10 +1,13 @@
 #include "common/base/regular_expression.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
+#include <fmt/core.h>
 #include <pcre2.h>
 
 #include <algorithm>
 #include <array>
+
+#include "common/base/figures.h"
 
 namespace layerbench {
 namespace {
@@ -21,10 +24,32 @@ std::size_t length_of_brackets(std::string_view text) {
   return std::min(at + 1, text.size());
 }
 
+bool is_word_letter(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_'; }
+
+// "1M", if the text starts with such a word. Nine digits can't overflow.
+std::string_view leading_size(std::string_view text) {
+  const std::string_view word = text.substr(0, std::ranges::find_if_not(text, is_word_letter) - text.begin());
+  const bool is_size = word.size() > 1 && word.size() <= 10 &&
+                       word.find_first_not_of("0123456789") == word.size() - 1 && size_shift(word.back()) > 0;
+  return is_size ? word : "";
+}
+
+// Names spell sizes out. The word itself still matches, as in a model's name.
+std::string either_spelling(std::string_view size) {
+  const Index value = parse_number<Index>(size.substr(0, size.size() - 1)).value() << size_shift(size.back());
+  return fmt::format("(?:{}|(?<![0-9]){}(?![0-9]))", size, value);
+}
+
 // PCRE2's own converter drops back-references and GNU's escapes. These are the spellings that it would misread.
 std::string in_perl_syntax(std::string_view posix) {
   std::string perl;
   while (!posix.empty()) {
+    if (const std::string_view size = leading_size(posix);
+        !size.empty() && (perl.empty() || !is_word_letter(perl.back()))) {
+      perl += either_spelling(size);
+      posix.remove_prefix(size.size());
+      continue;
+    }
     const std::string_view token = posix.substr(0, posix[0] == '['    ? length_of_brackets(posix)
                                                    : posix[0] == '\\' ? 2
                                                                       : 1);

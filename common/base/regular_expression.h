@@ -8,7 +8,8 @@
 
 namespace layerbench {
 
-// A user's extended regular expression, as POSIX and GNU read it, with limits on its work and memory.
+// A user's extended regular expression, as POSIX and GNU read it, with limits on its work and memory. A size
+// such as 1M also matches its value in digits.
 class RegularExpression {
  public:
   enum class LetterCase { matters, ignored };

@@ -14,11 +14,24 @@ namespace layerbench {
 namespace {
 
 constexpr std::size_t kLongestQuote = 160;
+constexpr std::size_t kMostHalfSlips = 6;
 
 // Also those that break a line or turn the direction of the text round.
 bool is_control(unsigned code) {
   return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
          (code >= 0x2066 && code <= 0x2069);
+}
+
+std::string_view stem_of(std::string_view word) {
+  return word.substr(std::min(word.find_first_not_of('-'), word.size()));
+}
+
+// Part of a name, such as "filter" for "benchmark_filter", is as near as a slip and a half.
+std::size_t half_slips(std::string_view word, std::string_view candidate) {
+  const std::string typed = lower_case(word.substr(0, kLongestQuote));
+  const std::string lower = lower_case(candidate);
+  const bool is_part = stem_of(typed).size() > 2 && lower.find(stem_of(typed)) != std::string::npos;
+  return std::min(2 * edit_distance(typed, lower), is_part ? 3 : std::size_t{kLongestQuote});
 }
 
 }  // namespace
@@ -95,28 +108,23 @@ std::string shell_word(std::string_view word) {
 }
 
 std::string nearest(std::string_view word, const Strings& candidates) {
-  const std::string typed = lower_case(word.substr(0, kLongestQuote));
-  const std::string stem = typed.substr(std::min(typed.find_first_not_of('-'), typed.size()));
-  std::string best;
-  std::size_t least = std::string::npos;
-  for (const std::string& candidate : candidates) {
-    const std::string lower = lower_case(candidate);
-    // Part of a name, such as "filter" for "benchmark_filter", is as near as a slip and a half.
-    const bool is_part = stem.size() > 2 && lower.find(stem) != std::string::npos;
-    const std::size_t distance = std::min(2 * edit_distance(typed, lower), is_part ? 3 : std::string::npos);
-    if (distance < least) {
-      least = distance;
-      best = candidate;
-    }
-  }
-  return best;
+  const auto best = std::ranges::min_element(candidates, {}, [&](const auto& one) { return half_slips(word, one); });
+  return best == candidates.end() ? "" : *best;
 }
 
-std::string unknown_word(std::string_view what, std::string_view word, const Strings& candidates) {
-  constexpr std::size_t kMostListed = 16;
-  std::string message = fmt::format("unknown {} {}; did you mean '{}'?", what, quote(word), nearest(word, candidates));
-  if (candidates.size() <= kMostListed) message += fmt::format(" (valid: {})", join(candidates, " "));
-  return message;
+std::string hint_for(std::string_view word, const Strings& candidates, std::string_view otherwise) {
+  const std::string best = nearest(word, candidates);
+  // A slip for every three letters.
+  if (!best.empty() && 3 * half_slips(word, best) <= 2 * std::max(stem_of(word).size(), stem_of(best).size()) &&
+      half_slips(word, best) <= kMostHalfSlips) {
+    return fmt::format("did you mean '{}'?", best);
+  }
+  return otherwise.empty() ? "valid: " + join(candidates, " ") : std::string(otherwise);
+}
+
+std::string unknown_word(std::string_view what, std::string_view word, const Strings& candidates,
+                         std::string_view otherwise) {
+  return fmt::format("unknown {} {}; {}", what, quote(word), hint_for(word, candidates, otherwise));
 }
 
 std::string counted(std::size_t count, std::string_view noun) {

@@ -39,8 +39,12 @@ std::string shell_word(std::string_view word);
 // The candidate that the fewest typing slips turn into `word`.
 std::string nearest(std::string_view word, const Strings& candidates);
 
-// "unknown <what> 'word'; did you mean 'nearest'?", and the candidates if they are few.
-std::string unknown_word(std::string_view what, std::string_view word, const Strings& candidates);
+// "did you mean 'nearest'?" for a near miss. Otherwise the given text, or without one the list of candidates.
+std::string hint_for(std::string_view word, const Strings& candidates, std::string_view otherwise = "");
+
+// "unknown <what> 'word'; <hint>"
+std::string unknown_word(std::string_view what, std::string_view word, const Strings& candidates,
+                         std::string_view otherwise = "");
 
 // "1 case", "2 cases"
 std::string counted(std::size_t count, std::string_view noun);

@@ -6,8 +6,9 @@
 namespace layerbench {
 
 std::vector<Key> with_run_options(std::vector<Key> keys, const std::string& default_cache) {
-  keys.push_back(choice_key("cache", {"cold", "warm"}).as_option(default_cache));
-  keys.push_back(choice_key("launch", {"stream", "graph"}).as_option("stream"));
+  keys.push_back(
+      choice_key("cache", {"cold", "warm"}, "Whether a call finds its data in the caches").as_option(default_cache));
+  keys.push_back(choice_key("launch", {"stream", "graph"}, "Plain launches, or a CUDA graph").as_option("stream"));
   return keys;
 }
 

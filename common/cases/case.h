@@ -40,6 +40,9 @@ struct Family {
 
   // Whether one device does one rank's share of the case, without the others.
   std::function<bool(const Case&)> runs_alone;
+
+  // Of the model that a case is a part of.
+  std::function<double(const Case&)> parameters;
 };
 
 using Families = std::vector<Family>;

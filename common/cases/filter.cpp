@@ -47,9 +47,11 @@ std::vector<Case> filter_cases(const std::vector<Case>& cases, const std::string
   for (const LetterCase letter_case : {LetterCase::matters, LetterCase::ignored}) {
     if (std::vector<Case> selected = matching(cases, filter, letter_case); !selected.empty()) return selected;
   }
+  Strings families;
+  for (const Case& known : cases) append_once(families, known.family().name);
   const std::string hint = filter.ends_with('$')
                                ? fmt::format("names end in {}", kManualTime)
-                               : fmt::format("did you mean '{}'?", nearest(filter, words_in_names(cases)));
+                               : hint_for(filter, words_in_names(cases), "their families are " + join(families, " "));
   throw UsageError(
       fmt::format("the filter {} matches none of the {} cases (--describe lists them, --case adds others); {}",
                   quote(filter), cases.size(), hint));

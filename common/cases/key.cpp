@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "common/base/dtype.h"
+#include "common/base/figures.h"
 
 namespace layerbench {
 namespace {
@@ -16,10 +16,7 @@ namespace {
 
 Index parse_size(const Key& key, std::string_view text) {
   std::string_view digits = trim(text);
-  const std::size_t suffix = digits.empty()
-                                 ? std::string_view::npos
-                                 : std::string_view("kmg").find(static_cast<char>(std::tolower(digits.back())));
-  const int shift = suffix == std::string_view::npos ? 0 : 10 * (static_cast<int>(suffix) + 1);
+  const int shift = digits.empty() ? 0 : size_shift(digits.back());
   if (shift > 0) digits.remove_suffix(1);
   const bool negative = digits.starts_with('-');
   if (negative) digits.remove_prefix(1);
@@ -92,6 +89,7 @@ Key Key::or_default(const std::string& value) && { return std::move(*this).or_de
 
 Key Key::or_default(const std::string& on_cpu, const std::string& on_cuda) && {
   if_absent = IfAbsent::use_default;
+  default_text = on_cpu == on_cuda ? on_cpu : fmt::format("{} on CUDA, {} on the CPU", on_cuda, on_cpu);
   default_for = [=](const Launch& launch) { return launch.backend == Backend::cuda ? on_cuda : on_cpu; };
   return std::move(*this);
 }
@@ -131,16 +129,22 @@ Strings Key::parse(std::string_view text) const {
   return values;
 }
 
-Key size_key(std::string name) { return {.name = std::move(name), .kind = Key::Kind::size}; }
+Key size_key(std::string name, std::string meaning) {
+  return {.name = std::move(name), .kind = Key::Kind::size, .meaning = std::move(meaning)};
+}
 
-Key probability_key(std::string name) { return {.name = std::move(name), .kind = Key::Kind::probability}; }
+Key probability_key(std::string name, std::string meaning) {
+  return {.name = std::move(name), .kind = Key::Kind::probability, .meaning = std::move(meaning)};
+}
 
-Key choice_key(std::string name, Strings choices) {
-  return {.name = std::move(name), .kind = Key::Kind::choice, .choices = std::move(choices)};
+Key choice_key(std::string name, Strings choices, std::string meaning) {
+  return {
+      .name = std::move(name), .kind = Key::Kind::choice, .choices = std::move(choices), .meaning = std::move(meaning)};
 }
 
 Key dtype_key() {
-  Key key = choice_key("dtype", {}).or_default("fp32", "bf16");
+  Key key = choice_key("dtype", {}, "The element type; sums are in fp32, and only GEMMs on CUDA have tf32 and fp8")
+                .or_default("fp32", "bf16");
   for (const DType dtype : {DType::fp32, DType::tf32, DType::fp16, DType::bf16, DType::fp8_e4m3}) {
     key.choices.emplace_back(name_of(dtype));
   }

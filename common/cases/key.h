@@ -28,6 +28,8 @@ struct Key {
   Index max_size = kMaxCount;
   IfAbsent if_absent = IfAbsent::refuse;
   std::function<std::string(const Launch&)> default_for;
+  std::string meaning;  // these two are for --help=FAMILY
+  std::string default_text;
   std::string unnamed_value;  // an option's default, which names leave out
 
   Key at_most(Index limit) &&;
@@ -41,9 +43,9 @@ struct Key {
   Strings parse(std::string_view text) const;
 };
 
-Key size_key(std::string name);
-Key probability_key(std::string name);
-Key choice_key(std::string name, Strings choices);
+Key size_key(std::string name, std::string meaning = "");
+Key probability_key(std::string name, std::string meaning = "");
+Key choice_key(std::string name, Strings choices, std::string meaning = "");
 Key dtype_key();
 
 }  // namespace layerbench

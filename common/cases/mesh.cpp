@@ -31,8 +31,8 @@ Index nodes_spanned(const GroupShape& shape, const Launch& launch) {
   return static_cast<Index>(most);
 }
 
-Key launch_key(std::string name) {
-  Key key = size_key(std::move(name)).at_most(kMaxRanks).optional();
+Key launch_key(std::string name, const std::string& meaning) {
+  Key key = size_key(std::move(name), meaning + ". Follows from the launch").at_most(kMaxRanks).optional();
   key.unnamed_value = "1";
   return key;
 }
@@ -88,16 +88,22 @@ GroupShape Mesh::dp() const {
 
 Family with_mesh(Parallelism parallelism, Family family) {
   const bool is_plain = parallelism == Parallelism::groups;
-  Key size = size_key(size_key_of(parallelism)).at_most(kMaxRanks).or_default("");
+  const char* meaning = is_plain            ? "The ranks of a group. Default all"
+                        : family.runs_alone ? "Tensor-parallel ranks. Default 1, or with a comm those of a node"
+                                            : "Tensor-parallel ranks. Default those of a node";
+  Key size = size_key(size_key_of(parallelism), meaning).at_most(kMaxRanks).or_default("");
   size.default_for = [is_plain](const Launch& launch) {
     return std::to_string(is_plain ? launch.ranks() : ranks_of_a_node(launch));
   };
   if (family.runs_alone) size = std::move(size).optional();  // its default then depends on the other keys
 
   std::vector<Key>& keys = family.keys;
-  if (parallelism == Parallelism::tensor_and_data) keys.push_back(size_key("dp").at_most(kMaxRanks).optional());
+  if (parallelism == Parallelism::tensor_and_data)
+    keys.push_back(
+        size_key("dp", "Data-parallel replicas. Default as many as there are ranks for").at_most(kMaxRanks).optional());
   keys.insert(keys.end(),
-              {size, size_key("stride").at_most(kMaxRanks).as_option("1"), launch_key("groups"), launch_key("nodes")});
+              {size, size_key("stride", "The distance between a group's ranks").at_most(kMaxRanks).as_option("1"),
+               launch_key("groups", "Groups side by side"), launch_key("nodes", "The nodes that a group spans")});
   keys = with_run_options(std::move(keys), is_plain ? "warm" : "cold");
   family.parallelism = parallelism;
   return family;

@@ -1,5 +1,7 @@
 #include "common/cases/pattern.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "common/cases/mesh.h"
@@ -27,9 +29,13 @@ bool is_row_suffix(std::string_view part) {
 
 }  // namespace
 
+const Family& find_family(const Families& families, std::string_view name) {
+  return families[find_named(families, trim(name), "family")];
+}
+
 Pattern::Pattern(std::string_view text, const Families& families, Launch launch) : launch_(std::move(launch)) {
   const std::vector<std::string_view> parts = split(text, '/');
-  family_ = &families[find_named(families, trim(parts.front()), "family")];
+  family_ = &find_family(families, parts.front());
   values_.resize(family_->keys.size());
   for (std::size_t i = 1; i < parts.size(); ++i) {
     const std::string_view part = trim(parts[i]);
@@ -49,7 +55,43 @@ void Pattern::read_key(std::string_view key_and_values) {
   const std::size_t position = find_named(family_->keys, trim(key_and_values.substr(0, colon)), family_->name + " key");
   const Key& key = family_->keys[position];
   if (!values_[position].empty()) throw UsageError(key.name + " is given twice; a list is written a,b");
-  values_[position] = key.parse(key_and_values.substr(colon + 1));
+  const std::string_view text = trim(key_and_values.substr(colon + 1));
+  if (!text.starts_with('=')) {
+    values_[position] = key.parse(text);
+    return;
+  }
+  for (const std::string_view item : split(text.substr(1), ',')) {
+    ties_[position].push_back(read_tie(key, item));
+    values_[position].emplace_back(item);
+  }
+}
+
+Pattern::Tie Pattern::read_tie(const Key& key, std::string_view text) const {
+  std::vector<std::string_view> terms = split(text, '*');
+  const auto is_number = [](std::string_view term) { return trim(term).find_first_of("0123456789") == 0; };
+  if (is_number(terms.back())) std::ranges::reverse(terms);
+  if (terms.size() > 2 || is_number(terms.back()) || trim(terms.back()).empty()) {
+    throw UsageError(fmt::format("{0}:={1} must name a key, as in {0}:=m or {0}:=4*m", key.name, printable(text)));
+  }
+  const std::size_t source = find_named(family_->keys, trim(terms.back()), family_->name + " key");
+  for (const Key* each : {&key, &family_->keys[source]}) {
+    if (each->kind != Key::Kind::size)
+      throw UsageError(fmt::format("only sizes can be tied, and {} is none", each->name));
+  }
+  const Strings factors = terms.size() == 1 ? Strings{"1"} : size_key("the factor of " + key.name).parse(terms.front());
+  if (factors.size() > 1) throw UsageError(fmt::format("the factor of {} takes no range", key.name));
+  return {parse_number<Index>(factors.front()).value(), source};
+}
+
+std::string Pattern::value_of(std::size_t position, const std::vector<std::size_t>& digits, std::size_t depth) const {
+  if (!ties_.contains(position)) return values_[position][digits[position]];
+  const Key& key = family_->keys[position];
+  if (depth > ties_.size()) throw UsageError(key.name + " follows itself; give one of the tied keys a value");
+  const auto [factor, source] = ties_.at(position)[digits[position]];
+  const std::optional<Index> followed = parse_number<Index>(value_of(source, digits, depth + 1));
+  if (!followed)
+    throw UsageError(fmt::format("{} follows {}, which needs a value", key.name, family_->keys[source].name));
+  return key.parse(std::to_string(product({factor, *followed}))).front();
 }
 
 void Pattern::fill_in_absent_keys() {
@@ -80,11 +122,11 @@ std::vector<Case> Pattern::cases() const {
   std::vector<Case> cases;
   const auto total = static_cast<std::size_t>(count());
   for (std::size_t number = 0; number < total; ++number) {
-    Strings chosen(values_.size());
-    std::size_t digits = number;
-    for (std::size_t i = values_.size(); i-- > 0; digits /= values_[i].size()) {
-      chosen[i] = values_[i][digits % values_[i].size()];
-    }
+    std::vector<std::size_t> digits(values_.size());
+    std::size_t rest = number;
+    for (std::size_t i = values_.size(); i-- > 0; rest /= values_[i].size()) digits[i] = rest % values_[i].size();
+    Strings chosen;
+    for (std::size_t i = 0; i < values_.size(); ++i) chosen.push_back(value_of(i, digits));
     Case& made = cases.emplace_back(*family_, std::move(chosen));
     if (family_->simplify) family_->simplify(made);
     follow_launch(made, launch_);

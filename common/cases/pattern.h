@@ -1,11 +1,15 @@
 #pragma once
 
+#include <map>
 #include <string_view>
 #include <vector>
 
 #include "common/cases/case.h"
 
 namespace layerbench {
+
+// In any letter case. Throws UsageError.
+const Family& find_family(const Families& families, std::string_view name);
 
 // `Family/key:values/...`: a set of cases that is counted before it is made.
 class Pattern {
@@ -20,12 +24,21 @@ class Pattern {
   std::vector<Case> cases() const;
 
  private:
+  // `n:=4*m`: a multiple of another key's value.
+  struct Tie {
+    Index factor;
+    std::size_t source;
+  };
+
+  Tie read_tie(const Key& key, std::string_view text) const;
+  std::string value_of(std::size_t position, const std::vector<std::size_t>& digits, std::size_t depth = 0) const;
   void read_key(std::string_view key_and_values);
   void fill_in_absent_keys();
 
   const Family* family_;
   Launch launch_;
-  std::vector<Strings> values_;  // by key
+  std::vector<Strings> values_;                   // by key
+  std::map<std::size_t, std::vector<Tie>> ties_;  // by key, one for each of its values
   bool runs_all_unasked_ = false;
 };
 

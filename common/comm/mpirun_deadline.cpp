@@ -6,32 +6,14 @@
 #include <unistd.h>
 
 #include <array>
-#include <fstream>
 #include <optional>
 #include <string>
 
+#include "common/base/terminal.h"
 #include "common/comm/launcher.h"
 
 namespace layerbench {
 namespace {
-
-// A script or a profiler may stand between it and the rank.
-std::optional<pid_t> own_mpirun() {
-  for (pid_t process = getppid(); process > 1;) {
-    std::ifstream status(fmt::format("/proc/{}/status", process));
-    std::string name;
-    pid_t parent = 0;
-    for (std::string word; status >> word;) {
-      if (word == "Name:") status >> name;
-      if (word == "PPid:") status >> parent;
-    }
-    name = name.substr(0, name.rfind(".openmpi"));
-    if (name == "mpirun" || name == "mpiexec" || name == "orterun" || name == "prterun") return process;
-    if (name == "orted" || name == "prted") break;
-    process = parent;
-  }
-  return std::nullopt;
-}
 
 // The shell outlives this process.
 void run_detached(std::string script) {
@@ -53,10 +35,10 @@ void run_detached(std::string script) {
 }  // namespace
 
 void give_mpirun_a_deadline(int seconds) {
-  const std::optional<pid_t> mpirun = mpirun_spans_nodes() ? own_mpirun() : std::nullopt;
+  const std::optional<Mpirun> mpirun = mpirun_spans_nodes() ? own_mpirun() : std::nullopt;
   if (!mpirun) return;
   // Its folder in /proc can't pass to another process, as its id can. SIGTERM would make Open MPI 4.1 crash.
-  run_detached(fmt::format("cd /proc/{0} && sleep {1} && test -e exe && kill -KILL {0}", *mpirun, seconds));
+  run_detached(fmt::format("cd /proc/{0} && sleep {1} && test -e exe && kill -KILL {0}", mpirun->launcher, seconds));
 }
 
 }  // namespace layerbench

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "common/base/terminal.h"
 #include "common/harness/session.h"
 
 namespace layerbench {
@@ -59,7 +60,7 @@ void Ceilings::measure(std::optional<DType> gemm_type, Ceiling& ceiling) {
     caveats_.erase(name);
     if (ceiling.is_disturbed) caveats_[name] = "disturbed";
   } else if (!ceiling.rate && harness_.ranks.world().rank() == 0) {
-    fmt::print(stderr, "note: no {} ceiling for roofline_pct: {}\n", name, row.message);
+    print_note(fmt::format("no {} ceiling for roofline_pct: {}", name, row.message));
   }
 }
 

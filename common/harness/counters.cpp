@@ -83,15 +83,18 @@ Row measured_row(const Measurement& measurement, const Workload& workload, std::
   Strings caveats;
   const auto warn = [&](const char* caveat, const std::string& remark = "") {
     caveats.emplace_back(caveat);
-    add_remark(remarks, {remark});
+    add_remark(remarks, {remark, "", true});
   };
   if (measurement.ungated) warn("ungated", "ungated: includes launch delay");
   if (measurement.disturbed) warn("disturbed", "disturbed: a thread had to wait for a core");
   if (measurement.waited_passively) remarks.push_back({"measured with passive waits"});
   if (!measurement.baselines.empty()) {
     const std::string remark = add_overlap_counters(measurement, workload, counters);
-    add_remark(remarks, {remark});
-    if (remark == kUncertainOverlap) warn("uncertain");
+    if (remark == kUncertainOverlap) {
+      warn("uncertain", remark);
+    } else {
+      add_remark(remarks, {remark});
+    }
   }
   if (roofline && roofline->is_disturbed) warn("uncertain", "roofline_pct is uncertain: a ceiling was disturbed");
   // Within a tenth, the noise of the ceilings' own short measurement explains it.

@@ -1,5 +1,6 @@
 #include "common/program/description.h"
 
+#include "common/base/folding.h"
 #include "common/harness/dataflow.h"
 #include "common/results/formats.h"
 
@@ -9,8 +10,13 @@ namespace {
 Description describe(const Case& spec) {
   const Workload workload = Workload::of(spec);
   const Cost cost = workload.cost();
-  return {spec.name(),          cost.flop_count, cost.bytes_moved, workload.memory_bytes(), peak_memory_bytes(workload),
-          workload.step_names()};
+  return {spec.name(),
+          cost.flop_count,
+          cost.bytes_moved,
+          workload.memory_bytes(),
+          peak_memory_bytes(workload),
+          workload.step_names(),
+          spec.family().parameters ? std::optional(spec.family().parameters(spec)) : std::nullopt};
 }
 
 }  // namespace
@@ -27,7 +33,7 @@ std::string describe_cases(const Job& job) {
   const Format format = job.options.output.display_format;
   if (format != Format::console)
     return format == Format::json ? to_json(descriptions, job.facts) : to_csv(descriptions);
-  return to_table(descriptions) + job.description;
+  return to_table(descriptions, display_width(job.options)) + folded(job.description, display_width(job.options));
 }
 
 }  // namespace layerbench

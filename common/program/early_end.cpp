@@ -6,6 +6,7 @@
 #include <future>
 
 #include "common/base/program_name.h"
+#include "common/base/terminal.h"
 #include "common/comm/launcher.h"
 #include "common/comm/mpirun_deadline.h"
 
@@ -27,7 +28,7 @@ std::future<void> in_background(std::function<void()> work) {
 }
 
 void say(const std::string& text) {
-  in_background([text] { fmt::print(stderr, "{}: {}\n", program_name(), text); }).wait_for(kPatienceWithOutput);
+  in_background([text] { print_message(program_name() + ": " + text); }).wait_for(kPatienceWithOutput);
 }
 
 bool misses_a_rank(const std::vector<Attendance>& roll) {

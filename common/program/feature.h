@@ -18,6 +18,21 @@ struct Findings {
   std::vector<Row> rows;  // by case; with repetitions, their median
   std::map<std::string, double> ceilings;
   DeviceInfo device;
+  std::size_t width = 0;  // of the terminal that shows them, if one does
+};
+
+// The same command with a further flag.
+struct NextCommand {
+  std::string purpose;
+  std::string flag;
+  bool keeps_the_cases = false;
+};
+
+// What a family makes of its rows, in place of their best and worst.
+struct Conclusion {
+  std::string family;
+  std::string text;
+  NextCommand next;
 };
 
 class Flags;
@@ -40,6 +55,9 @@ class Feature {
   virtual std::string context_key() const = 0;
 
   virtual void add_flags(Flags& flags) = 0;
+
+  // On rank 0, for a terminal.
+  virtual std::optional<Conclusion> conclude(const Findings& /*findings*/) const { return std::nullopt; }
 
   // On every rank: reads what the flags name, and gives nothing if they are not set. Throws UsageError.
   virtual std::optional<Subject> load(const Options& options) = 0;

@@ -15,6 +15,12 @@ class Option;
 
 namespace layerbench {
 
+// The shell asks with this flag how the word after it can go on. The answer is a line for each of `words` that can.
+inline constexpr std::string_view kCompleteFlag = "--complete=";
+std::string completion_lines(const Strings& words, const std::string& start);
+
+std::size_t help_width();
+
 // A command line: CLI11, with values read by flag_values so that every message has one form.
 class Flags {
  public:
@@ -33,23 +39,43 @@ class Flags {
   void toggle(Text name, Text help, const Reader& read);
   void toggle(Text name, Text help, bool& target);
 
+  // For the top of the help.
+  void example(Text purpose, Strings words) { examples_.emplace_back(purpose, std::move(words)); }
+
+  // `values` gets the start of the flag's value. A form such as "json|csv" needs none.
+  void complete(Text name, std::function<Strings(Text)> values) { completers_[name] = std::move(values); }
+
   // Reads each argument that is no flag.
   void operands(Reader read) { read_operand_ = std::move(read); }
 
   // For a flag that people will try, and that deserves more than "unknown".
   void refuse(Text name, Text message) { refusals_[name] = message; }
 
-  // Returns the help if that was asked for. Throws UsageError.
+  // Returns the help or the completions if those were asked for. Throws UsageError.
   std::optional<std::string> parse(const Strings& arguments);
 
  private:
-  void finish(CLI::Option* option, Text name);
+  struct Entry {
+    std::string name;
+    std::string form;  // empty for a toggle
+    std::string help;
+    std::string group;
+  };
+
+  void add(CLI::Option* option, Entry entry);
+  Strings spellings() const;
   void read_extra(Text argument) const;
+  std::string help() const;
+  std::string completions(Text start) const;
 
   std::unique_ptr<CLI::App> app_;
+  std::string command_;
+  std::string summary_;
+  std::string footer_;
   std::string group_ = "Options";
-  Strings names_{"--help"};
-  Strings takes_value_;
+  std::vector<Entry> entries_;
+  std::vector<std::pair<std::string, Strings>> examples_;
+  std::map<std::string, std::function<Strings(Text)>> completers_;
   Reader read_operand_;
   std::map<std::string, std::string> refusals_;
 };

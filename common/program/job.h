@@ -20,6 +20,11 @@ struct Job {
   std::vector<Case> cases;
   std::map<std::size_t, std::size_t> baseline_of;  // by the index of each candidate
   Strings notes;                                   // said once the job has started, so that a refusal stays one line
+
+  // A feature's candidates have no place among the rows in a terminal.
+  bool is_reported_by_its_feature(std::size_t index) const {
+    return baseline_of.contains(index) && features.contains(cases[index].family().name);
+  }
 };
 
 }  // namespace layerbench

@@ -6,9 +6,12 @@
 #include <algorithm>
 #include <set>
 
+#include "common/base/folding.h"
+#include "common/base/terminal.h"
 #include "common/cases/pattern.h"
-#include "common/comm/launcher.h"
 #include "common/harness/fixture.h"
+#include "common/program/conclusion.h"
+#include "common/program/console.h"
 #include "common/program/early_end.h"
 #include "common/program/environment.h"
 #include "common/program/run_context.h"
@@ -24,10 +27,24 @@ OutputSettings output_settings(const Job& job) {
     settings.style.has_links = settings.style.has_links || spec.family().parallelism == Parallelism::groups;
     settings.style.has_methods = settings.style.has_methods || spec.has("method");
   }
-  // mpirun gives its ranks a terminal even when its own output goes to a file.
-  const bool shows_color = is_capable_terminal(STDOUT_FILENO) && !launcher_size() && std::getenv("NO_COLOR") == nullptr;
+  const bool shows_color = is_capable_terminal(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr;
   settings.style.color = job.options.color.value_or(shows_color);
   return settings;
+}
+
+bool has_roofline(const Program& program, const Options& options) { return !options.no_roofline && !program.emulated; }
+
+std::unique_ptr<View> console_for(const Program& program, const Job& job, bool color) {
+  const std::size_t width = display_width(job.options);
+  return width == 0 ? nullptr
+                    : std::make_unique<Console>(job, Console::Style{width, color, has_roofline(program, job.options)});
+}
+
+void report(const Program& program, const Job& job, const Findings& findings, Recorder& recorder) {
+  for (const auto& [family, feature] : job.features)
+    recorder.append(folded(feature->report(findings), findings.width, 2));
+  if (findings.width > 0 && !program.emulated && !job.options.dry_run)
+    recorder.append(conclusion_of(program, job, findings));
 }
 
 SamplingPolicy sampling_policy(const Program& program, const Options& options) {
@@ -62,7 +79,7 @@ Outcome run_cases(const Program& program, const Job& job, const Harness& harness
     const std::string pattern = harness.ranks.exchange(program.ceiling_case(harness.device.info(), gemm_type)).front();
     return Pattern(pattern, program.families, job.launch).cases().front();
   });
-  Session session(job.cases, harness, options.no_roofline || program.emulated ? nullptr : &ceilings, job.baseline_of);
+  Session session(job.cases, harness, has_roofline(program, options) ? &ceilings : nullptr, job.baseline_of);
   const std::vector<Repetition> runs =
       schedule(job.cases.size(), options.repetitions, options.interleave ? std::optional(options.seed) : std::nullopt);
   const ProgressLine progress(runs.size(), recorder != nullptr);
@@ -88,8 +105,9 @@ Outcome run_cases(const Program& program, const Job& job, const Harness& harness
   Outcome saved = harness.ranks.attempt([&] {
     if (recorder == nullptr) return;
     recorder->finish(true);
-    const Findings findings{job.cases, recorder->conclusions(), ceilings.measured(), harness.device.info()};
-    for (const auto& [family, feature] : job.features) recorder->append(feature->report(findings));
+    report(program, job,
+           {job.cases, recorder->conclusions(), ceilings.measured(), harness.device.info(), display_width(options)},
+           *recorder);
   });
   // While the watchdog still watches, and in this order: NCCL waits for the graphs that use a communicator to go.
   session.tear_down();
@@ -104,7 +122,7 @@ Outcome run_cases(const Program& program, const Job& job, const Harness& harness
 }  // namespace
 
 void print_notes(const Strings& notes) {
-  for (const std::string& note : notes) fmt::print(stderr, "note: {}\n", note);
+  for (const std::string& note : notes) print_note(note);
 }
 
 Outcome measure(const Program& program, const Job& job, Lockstep& ranks) {
@@ -123,7 +141,8 @@ Outcome measure(const Program& program, const Job& job, Lockstep& ranks) {
     Context context = gather_context(program, options, job.command, ranks.world(), placement);
     context.facts = job.facts;
     context.environment = environment.variables;
-    recorder.emplace(std::move(context), output_settings(job), stdout);
+    const OutputSettings settings = output_settings(job);
+    recorder.emplace(std::move(context), settings, stdout, console_for(program, job, settings.style.color));
     for (const Strings& notes : {job.notes, notes_on(placement), environment.notes}) print_notes(notes);
   });
   if (!started.done()) return started;

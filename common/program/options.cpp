@@ -1,13 +1,15 @@
 #include "common/program/options.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "common/base/columns.h"
 #include "common/base/program_name.h"
+#include "common/base/terminal.h"
+#include "common/program/family_help.h"
 #include "common/program/flag_values.h"
 #include "common/program/flags.h"
 #include "common/program/program.h"
@@ -19,18 +21,14 @@ namespace {
 
 using Text = const std::string&;
 
-std::string family_list(const Program& program) {
-  std::vector<Strings> rows;
-  for (const auto& [family, summary] : program.summaries) rows.push_back({family, summary});
-  return join(aligned({{}, {}}, rows), "");
-}
-
 void add_selection(Flags& flags, Options& options, const Program& program) {
   flags.group("What to run");
   flags.value("--case", "PATTERN", "Such as Gemm/m:1K/n:1K..4Kx2/k:768,1K; repeatable",
               [&](Text text) { options.patterns.push_back(text); });
   flags.value("--suite", "NAME|FILE", join(suite_names(program.suites), ", ") + "; repeatable",
               [&](Text text) { options.suites.push_back(text); });
+  flags.complete("--case", [&](Text start) { return pattern_completions(program.families, start); });
+  flags.complete("--suite", [&](Text) { return suite_names(program.suites); });
   for (const auto& feature : program.features) feature->add_flags(flags);
   flags.text("--benchmark_filter", "REGEX", "Only the cases that match; -REGEX for the others", options.filter);
   const auto selects = [&options](Options::Task task, Text answer = "") {
@@ -42,7 +40,8 @@ void add_selection(Flags& flags, Options& options, const Program& program) {
   };
   flags.toggle("--benchmark_list_tests", "Print the names, and run nothing", selects(Options::Task::list));
   flags.toggle("--describe", "Print FLOPs, bytes and steps, and run nothing", selects(Options::Task::describe));
-  flags.toggle("--families", "List the families", selects(Options::Task::answer, family_list(program)));
+  flags.toggle("--families", "List the families; --help=FAMILY shows one's keys",
+               selects(Options::Task::answer, family_list(program)));
   flags.toggle("--version", "Print the version",
                selects(Options::Task::answer, fmt::format("layerbench {} ({})\n", kVersion, kRevision)));
 }
@@ -104,15 +103,23 @@ void add_output(Flags& flags, Options& options, const Features& features) {
   flags.group("Results");
   flags.value("--benchmark_format", "console|json|csv", "Of standard output", format(output.display_format));
   flags.text("--benchmark_out", "FILE", "Also write the results here", output.file);
-  flags.value("--benchmark_out_format", "json|csv|console", "Of that file", format(output.file_format));
+  flags.value("--benchmark_out_format", "json|csv|console", "Of that file, whatever its name",
+              [&options, read = format(output.file_format)](Text text) {
+                read(text);
+                options.has_file_format = true;
+              });
   flags.value("--benchmark_time_unit", "ns|us|ms|s", "Of real_time (default us)", [&](Text text) {
     const auto thousands = static_cast<double>(flag_values::one_of(text, {"s", "ms", "us", "ns"}));
     output.style.unit = {lower_case(text), std::pow(1000, thousands)};
+    options.time_unit = output.style.unit;
   });
   flags.toggle("--benchmark_report_aggregates_only", "Leave out the single repetitions", output.file_aggregates_only);
   flags.toggle("--benchmark_display_aggregates_only", "The same, on standard output only",
                output.display_aggregates_only);
-  flags.toggle("--benchmark_counters_tabular", "More counters in the table", output.style.all_counters);
+  flags.toggle("--benchmark_counters_tabular", "The plain table, with more counters", output.style.all_counters);
+  flags.value("--columns", "N",
+              "Lay the table out for a terminal this wide, as under srun; 0 for the plain one with full names",
+              [&](Text text) { options.columns = text == "0" ? 0 : flag_values::whole_number(text, 60, 1000); });
   flags.toggle("--benchmark_color", "=auto, =true or =false", [&](Text text) {
     options.color = text == "auto" ? std::nullopt : std::optional(flag_values::boolean(text));
   });
@@ -129,14 +136,42 @@ void add_output(Flags& flags, Options& options, const Features& features) {
   flags.text("--notes", "TEXT", "Kept in the result", options.notes);
 }
 
+void add_examples(Flags& flags) {
+  const std::string name = program_name();
+  flags.example("Where the time goes in the FFNs of a few models", {name, "--benchmark_filter=FFN"});
+  flags.example("Sweep square GEMMs, and save the rows",
+                {name, "--case=Gemm/m:256..2Kx2/n:=m/k:=m", "--benchmark_out=gemm.json"});
+  flags.example("Size a model, and find faster shapes near it", {name, "--model=gpt2", "--suggest"});
+  flags.example("Sweep a collective",
+                {"mpirun", "-n", "2", "--bind-to", "none", name, "--case=AllReduce/size:1K..16Mx4"});
+  flags.example("A family's keys and formula", {name, "--help=Gemm"});
+}
+
 }  // namespace
 
+std::size_t display_width(const Options& options) {
+  if (options.output.display_format != Format::console || options.output.style.all_counters) return 0;
+  return options.columns ? *options.columns : terminal_width(STDOUT_FILENO);
+}
+
 Options parse_options(const Strings& arguments, const Program& program) {
+  constexpr std::string_view kHelpOn = "--help=";
+  for (Text argument : arguments) {
+    if (!argument.starts_with(kHelpOn)) continue;
+    return {.task = Options::Task::answer, .answer = family_help(program, argument.substr(kHelpOn.size()))};
+  }
+
   Options options;
   Flags flags(program_name(), "Checked microbenchmarks of transformer operators, on CUDA and on the CPU.",
               "Exit status: 0 all measured, skips allowed; 1 a case was wrong, failed or timed out, or none could be "
-              "measured;\n"
-              "2 bad usage or input, or nothing matched.");
+              "measured; 2 bad usage or input, or nothing matched.\n\n"
+              "Each --benchmark_x takes its default from the variable BENCHMARK_X.");
+  add_examples(flags);
+  flags.complete("--help", [&](Text) {
+    Strings names;
+    for (const Family& family : program.families) names.push_back(family.name);
+    return names;
+  });
   flags.refuse("--ranks", "--ranks is a flag of scripts/run; start " + program_name() + " itself with mpirun -n N");
   for (const char* name : {"--benchmark_perf_counters", "--v"})
     flags.refuse(name, "Google Benchmark's flag " + quote(name) + " is not supported");

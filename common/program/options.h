@@ -39,12 +39,18 @@ struct Options {
   double timeout_seconds = 600;  // 0 for none
 
   OutputSettings output;
+  bool has_file_format = false;
+  std::optional<TimeUnit> time_unit;  // if the user has chosen one
+  std::optional<std::size_t> columns;
   std::optional<bool> color;
   std::string machine;
   std::string revision;
   std::string notes;
   std::map<std::string, std::string> context;
 };
+
+// Of the terminal that standard output is laid out for; 0 if it is not.
+std::size_t display_width(const Options& options);
 
 // `arguments` come without the program's name. Throws UsageError.
 Options parse_options(const Strings& arguments, const Program& program);

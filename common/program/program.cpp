@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/base/program_name.h"
+#include "common/base/terminal.h"
 #include "common/comm/launcher.h"
 #include "common/comm/placement.h"
 #include "common/device/open.h"
@@ -49,6 +50,16 @@ void require_one_job(const Job& job, Lockstep& ranks) {
   }
 }
 
+// The format doesn't follow from the name, as it doesn't in Google Benchmark.
+void note_a_misleading_extension(Job& job) {
+  const std::string file = job.options.output.file;
+  for (const auto& [extension, format] : {std::pair(".csv", "csv"), std::pair(".txt", "console")}) {
+    if (job.options.has_file_format || !lower_case(file).ends_with(extension)) continue;
+    job.notes.push_back(
+        fmt::format("{} will hold JSON; for what its name says, add --benchmark_out_format={}", quote(file), format));
+  }
+}
+
 // Everything but measuring.
 void answer(const Job& job) {
   print_notes(job.notes);
@@ -73,6 +84,7 @@ Outcome do_job(const Program& program, Job& job, World& world) {
     if (!measures && !options.output.file.empty()) {
       job.notes.emplace_back("nothing is measured, so --benchmark_out is left as it is");
     }
+    if (measures) note_a_misleading_extension(job);
     if (!measures && world.rank() == 0) answer(job);
   });
   return planned.done() && measures ? measure(program, job, ranks) : planned;
@@ -94,7 +106,7 @@ int run_program(const Program& program, int argc, char** argv) {
   }
 
   if (outcome.done()) return 0;
-  if (world->rank() == 0) fmt::print(stderr, "{}: {}\n", program_name(), outcome.message);
+  if (world->rank() == 0) print_message(program_name() + ": " + outcome.message);
   return outcome.status == Outcome::Status::refused ? 2 : 1;
 }
 

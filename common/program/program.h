@@ -11,10 +11,17 @@
 
 namespace layerbench {
 
+// For --families and --help=FAMILY.
+struct FamilyManual {
+  std::string summary;
+  std::string work;     // the formulas of its FLOPs and bytes
+  std::string example;  // a pattern without the family's name
+};
+
 // What an executable measures. The harness knows no family by name.
 struct Program {
   Families families;
-  std::map<std::string, std::string> summaries;  // by family
+  std::map<std::string, FamilyManual> manuals;  // by family
   Suites suites;
 
   // The pattern of the case that measures the GEMM ceiling of a type, or without one the copy ceiling.

@@ -1,11 +1,12 @@
 #include "common/program/progress.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
-#include <cstdlib>
+
+#include "common/base/terminal.h"
 
 namespace layerbench {
 
@@ -20,25 +21,27 @@ std::string progress_text(std::size_t done, std::size_t total, double elapsed_se
   return fmt::format("[{}/{}] {}{}", done + 1, total, left, name).substr(0, width);
 }
 
-ProgressLine::ProgressLine(std::size_t total, bool wanted)
-    : total_(total), visible_(wanted && is_capable_terminal(STDERR_FILENO)) {}
+// mpirun forwards the two streams in no fixed order, so there the line takes the same way as the rows.
+ProgressLine::ProgressLine(std::size_t total, bool wanted) : total_(total) {
+  if (wanted && is_capable_terminal(STDERR_FILENO))
+    file_ = own_mpirun() && is_capable_terminal(STDOUT_FILENO) ? stdout : stderr;
+}
 
 void ProgressLine::show(std::size_t done, const std::string& name) const {
-  if (!visible_) return;
-  winsize size{};
-  const std::size_t columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  if (file_ == nullptr) return;
+  const std::size_t columns = std::max<std::size_t>(terminal_width(fileno(file_)), 1);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
   // The cursor goes back to the start, so that a note overwrites this line instead of trailing it.
-  fmt::print(stderr, "\x1b[K{}\r", progress_text(done, total_, elapsed.count(), name, columns - 1));
+  write("\x1b[K" + progress_text(done, total_, elapsed.count(), name, columns - 1) + "\r");
 }
 
 void ProgressLine::clear() const {
-  if (visible_) fmt::print(stderr, "\r\x1b[K");
+  if (file_ != nullptr) write("\r\x1b[K");
 }
 
-bool is_capable_terminal(int descriptor) {
-  const char* terminal = std::getenv("TERM");
-  return isatty(descriptor) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+void ProgressLine::write(const std::string& text) const {
+  std::fputs(text.c_str(), file_);
+  std::fflush(file_);
 }
 
 }  // namespace layerbench

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdio>
 #include <string>
 
 namespace layerbench {
@@ -18,12 +19,11 @@ class ProgressLine {
   void clear() const;
 
  private:
+  void write(const std::string& text) const;
+
   std::size_t total_;
-  bool visible_;
+  std::FILE* file_ = nullptr;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
-
-// Whether a descriptor is a terminal that understands escape codes.
-bool is_capable_terminal(int descriptor);
 
 }  // namespace layerbench

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "common/base/program_name.h"
 #include "common/cases/filter.h"
 #include "common/cases/mesh.h"
 #include "common/harness/workload.h"
@@ -18,7 +17,7 @@ constexpr std::size_t kMaxRuns = 1'000'000;
 // Why a built-in suite's case is not for this launch; empty if it is.
 std::string why_left_out(const Case& spec, const Launch& launch) {
   if (!communicates(spec)) return "";
-  if (launch.ranks() == 1) return "they need several ranks, as with: mpirun -n 2 " + program_name() + " ...";
+  if (launch.ranks() == 1) return "they need several ranks, as with mpirun -n 2";
   try {
     Workload::of(spec);
   } catch (const UsageError& error) {

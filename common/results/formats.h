@@ -19,6 +19,7 @@ struct Description {
   Index memory_bytes;
   Index peak_memory_bytes;
   Strings steps;
+  std::optional<double> parameters;  // of the whole model, with its overrides
 };
 
 // Strict JSON in the layout of Google Benchmark 1.9.

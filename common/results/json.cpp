@@ -141,12 +141,14 @@ std::string to_json(const Context& context, const std::vector<Row>& rows, const 
 std::string to_json(const std::vector<Description>& descriptions, const Context::Texts& facts) {
   Strings cases;
   for (const Description& described : descriptions) {
-    cases.push_back(json_object({{"name", json(described.name)},
-                                 {"flop_count", json(described.flop_count)},
-                                 {"bytes_moved", json(described.bytes_moved)},
-                                 {"memory_bytes", json(described.memory_bytes)},
-                                 {"peak_memory_bytes", json(described.peak_memory_bytes)},
-                                 {"steps", json(described.steps)}}));
+    JsonMembers members{{"name", json(described.name)},
+                        {"flop_count", json(described.flop_count)},
+                        {"bytes_moved", json(described.bytes_moved)},
+                        {"memory_bytes", json(described.memory_bytes)},
+                        {"peak_memory_bytes", json(described.peak_memory_bytes)},
+                        {"steps", json(described.steps)}};
+    if (described.parameters) members.emplace_back("parameters", fmt::format("{:.0f}", *described.parameters));
+    cases.push_back(json_object(members));
   }
   JsonMembers members{{"cases", json_list(cases)}};
   members.insert(members.end(), facts.begin(), facts.end());

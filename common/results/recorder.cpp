@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/base/terminal.h"
+
 namespace layerbench {
 
-Recorder::Recorder(Context context, OutputSettings settings, std::FILE* display)
+Recorder::Recorder(Context context, OutputSettings settings, std::FILE* display, std::unique_ptr<View> view)
     : context_(std::move(context)),
       settings_(std::move(settings)),
       display_(display),
-      table_(context_, settings_.style) {
+      view_(view ? std::move(view) : std::make_unique<Table>(context_, settings_.style)) {
   if (!settings_.file.empty()) file_.emplace(settings_.file);
   owes_a_save_ = file_ && file_->can_be_replaced();
 }
@@ -19,7 +21,7 @@ Recorder::Recorder(Context context, OutputSettings settings, std::FILE* display)
 void Recorder::start() {
   std::unique_lock lock(mutex_);
   save_if_due();  // an earlier run's file must not stand for this one if it dies
-  const std::string header = table_.header(context_);
+  const std::string header = view_->header(context_);
   lock.unlock();
   if (settings_.display_format == Format::console) show(header);
 }
@@ -46,9 +48,9 @@ std::string Recorder::keep(const Row& row) {
   if (!row.timeline.empty()) save_timeline(row);
 
   const bool gets_aggregates = context_.repetitions > 1 && row.status == Row::Status::measured;
-  std::string lines = gets_aggregates && settings_.display_aggregates_only ? "" : table_.line(row);
+  std::string lines = gets_aggregates && settings_.display_aggregates_only ? "" : view_->line(row);
   if (gets_aggregates && std::ssize(rows) == context_.repetitions) {
-    for (Row& aggregate : aggregates_of(rows)) lines += table_.line(rows.emplace_back(std::move(aggregate)));
+    for (Row& aggregate : aggregates_of(rows)) lines += view_->line(rows.emplace_back(std::move(aggregate)));
   }
   return lines;
 }
@@ -68,7 +70,7 @@ void Recorder::finish(bool complete, const std::optional<Row>& last) {
   }
   owes_a_save_ = false;
   show(settings_.display_format == Format::console
-           ? lines + table_.footer(context_, rows(false))
+           ? lines + view_->footer(context_, rows(false))
            : render(settings_.display_format, rows(settings_.display_aggregates_only)));
   if (failure) std::rethrow_exception(failure);
   if (std::ferror(display_) != 0) throw std::runtime_error("can't write the results to standard output");
@@ -106,7 +108,7 @@ std::string Recorder::render(Format format, const std::vector<Row>& rows) const 
   if (format == Format::csv) return to_csv(rows, settings_.style.unit);
   Table::Style style = settings_.style;
   style.color = false;
-  const Table table(context_, style);
+  Table table(context_, style);
   std::string text = table.header(context_);
   for (const Row& row : rows) text += table.line(row);
   return text + table.footer(context_, rows);
@@ -129,7 +131,7 @@ void Recorder::save_timeline(const Row& row) const {
   try {
     OutputFile(path).write(row.timeline);
   } catch (const std::runtime_error& error) {
-    fmt::print(stderr, "note: no timeline: {}\n", error.what());
+    print_note(fmt::format("no timeline: {}", error.what()));
   }
 }
 
@@ -140,7 +142,7 @@ void Recorder::save_if_due() {
     save();
     pacing_.saved(began, SavePacing::Clock::now() - began, rows_kept_);
   } catch (const std::runtime_error& error) {
-    fmt::print(stderr, "note: {}; trying again at the end\n", error.what());
+    print_note(fmt::format("{}; trying again at the end", error.what()));
     pacing_.give_up();
   }
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdio>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -26,8 +27,8 @@ struct OutputSettings {
 // Collects a run's rows, adds their aggregates, and shows and saves them. Any thread may call it.
 class Recorder {
  public:
-  // Throws UsageError if the file can't be written.
-  Recorder(Context context, OutputSettings settings, std::FILE* display);
+  // Throws UsageError if the file can't be written. Without a view, a console gets the plain table.
+  Recorder(Context context, OutputSettings settings, std::FILE* display, std::unique_ptr<View> view = nullptr);
 
   void start();
   void set_ceilings(const std::map<std::string, double>& ceilings, const Context::Texts& caveats);
@@ -58,7 +59,7 @@ class Recorder {
   Context context_;
   OutputSettings settings_;
   std::FILE* display_;
-  Table table_;
+  std::unique_ptr<View> view_;
   std::optional<OutputFile> file_;
   std::map<std::size_t, std::vector<Row>> rows_by_case_;
   SavePacing pacing_;

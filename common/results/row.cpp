@@ -66,7 +66,7 @@ Row aggregate_row(const std::vector<Row>& rows, const Statistic& statistic) {
   }
   result.steps = rows.front().steps;
   for (const Row& row : rows) {
-    for (const Remark& remark : row.remarks) add_remark(result.remarks, {remark.text});
+    for (const Remark& remark : row.remarks) add_remark(result.remarks, {remark.text, "", remark.is_caveat});
     for (const std::string& caveat : row.caveats) append_once(result.caveats, caveat);
   }
   return result;
@@ -75,12 +75,12 @@ Row aggregate_row(const std::vector<Row>& rows, const Statistic& statistic) {
 }  // namespace
 
 void add_remark(Remarks& remarks, const Remark& remark) {
-  if (remark != Remark{} && std::ranges::count(remarks, remark) == 0) remarks.push_back(remark);
+  if (!remark.text.empty() && std::ranges::count(remarks, remark) == 0) remarks.push_back(remark);
 }
 
 std::string label_of(const Remarks& remarks) {
   Strings parts;
-  for (const auto& [text, figures] : remarks)
+  for (const auto& [text, figures, is_caveat] : remarks)
     parts.push_back(figures.empty() ? text : fmt::format("{} ({})", text, figures));
   return join(parts, "; ");
 }

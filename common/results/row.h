@@ -21,7 +21,8 @@ struct Counter {
 // A part of a row's label.
 struct Remark {
   std::string text;
-  std::string figures{};  // of one repetition; they follow in brackets
+  std::string figures{};   // of one repetition; they follow in brackets
+  bool is_caveat = false;  // it puts one of the row's caveats into words
 
   bool operator==(const Remark&) const = default;
 };

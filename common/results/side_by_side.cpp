@@ -5,7 +5,7 @@
 #include <map>
 
 #include "common/base/columns.h"
-#include "common/results/table.h"
+#include "common/base/figures.h"
 
 namespace layerbench {
 

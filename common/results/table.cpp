@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/base/columns.h"
+#include "common/base/figures.h"
+#include "common/base/fitted_table.h"
 #include "common/results/side_by_side.h"
 
 namespace layerbench {
@@ -22,13 +23,6 @@ std::string percent(double fraction) { return fmt::format("{:.2f}%", 100 * fract
 std::string without_trailing_space(std::string line) { return line.erase(line.find_last_not_of(' ') + 1) + "\n"; }
 
 }  // namespace
-
-std::string significant(double value) {
-  if (value == 0) return "0";
-  const int magnitude = static_cast<int>(std::floor(std::log10(std::abs(value))));
-  if (magnitude < -3 || magnitude > 8) return fmt::format("{:.2e}", value);
-  return fmt::format("{:.{}f}", value, std::max(0, 3 - magnitude));
-}
 
 Table::Table(const Context& context, Style style)
     : style_(std::move(style)),
@@ -65,22 +59,20 @@ std::string Table::header(const Context& context) const {
   const auto add = [&](std::string_view title, std::string_view value) {
     if (!value.empty()) text += fmt::format("{:<9} {}\n", printable(title) + ":", printable(value));
   };
-  add("Device", fmt::format("{} ({}), {}{}", first.device, context.backend, counted(context.ranks.size(), "rank"),
-                            context.backend == "cpu" ? " of " + counted(first.threads, "thread") : ""));
+  add("Device", device_text(context));
   add("Run", fmt::format("{} on {}, revision {}", context.date, first.host, context.revision));
   add("Versions", join(versions, ", "));
   add("Command", context.command_line);
   add("Notes", context.notes);
   for (const auto& [key, value] : context.custom) add(key, value);
-  if (context.emulated) add("Warning", "the device is emulated: results are checked, and times mean nothing");
-  if (context.dry_run) add("Warning", "a dry run: results are checked, and times are of one sample with no warm-up");
+  add("Warning", warning_on(context));
 
   std::string titles = fmt::format("{:<{}}{:>{}}", "Case", name_width_, "Time", kTimeWidth);
   for (const Column& column : columns_) titles += fmt::format("{:>{}}", column.title, kColumnWidth);
   return fmt::format("{}\n{}\n{}\n", text, titles, std::string(titles.size(), '-'));
 }
 
-std::string Table::line(const Row& row) const {
+std::string Table::line(const Row& row) {
   const std::string name = fmt::format("{:<{}}", row.name(), name_width_);
   if (row.status == Row::Status::failed) return painted(name + "  ERROR: " + printable(row.message), kRed) + "\n";
   if (row.status == Row::Status::skipped) return painted(name + "  skipped: " + printable(row.message), kYellow) + "\n";
@@ -94,15 +86,9 @@ std::string Table::line(const Row& row) const {
   return without_trailing_space(text + "  " + printable(row.label()));
 }
 
-std::string Table::footer(const Context& context, const std::vector<Row>& rows) const {
-  Strings ceilings;
-  for (const auto& [name, rate] : context.ceilings) {
-    const std::size_t unit = name.rfind('_');
-    ceilings.push_back(fmt::format("{} {} {}", name.substr(0, unit), significant(rate), name.substr(unit + 1)));
-    if (context.ceiling_caveats.contains(name)) ceilings.back() += " (" + context.ceiling_caveats.at(name) + ")";
-  }
-  return methods_side_by_side(rows, style_.unit) +
-         (ceilings.empty() ? "" : fmt::format("\nCeilings: {}\n", join(ceilings, ", ")));
+std::string Table::footer(const Context& context, const std::vector<Row>& rows) {
+  const std::string ceilings = ceilings_text(context, significant);
+  return methods_side_by_side(rows, style_.unit) + (ceilings.empty() ? "" : fmt::format("\nCeilings: {}\n", ceilings));
 }
 
 std::string Table::cell(const Row& row, const Column& column) {
@@ -116,13 +102,26 @@ std::string Table::painted(const std::string& text, int color) const {
   return style_.color ? fmt::format("\x1b[{}m{}\x1b[0m", color, text) : text;
 }
 
-std::string to_table(const std::vector<Description>& descriptions) {
-  std::vector<Strings> rows{{"Case", "FLOPs", "Bytes moved", "Memory"}};
+std::string to_table(const std::vector<Description>& descriptions, std::size_t width) {
+  const auto amount = [&](Index count) {
+    return width == 0 ? std::to_string(count) : with_prefix(static_cast<double>(count));
+  };
+  std::vector<Strings> rows{{"Case", "FLOPs", "Bytes moved", "Memory", "Parameters", ""}};
   for (const Description& described : descriptions) {
-    rows.push_back({described.name, std::to_string(described.flop_count), std::to_string(described.bytes_moved),
-                    in_binary_units(static_cast<double>(described.memory_bytes))});
+    rows.push_back({described.name, amount(described.flop_count), amount(described.bytes_moved),
+                    in_binary_units(static_cast<double>(described.memory_bytes)),
+                    described.parameters ? in_millions(*described.parameters) : "",
+                    width == 0 ? "" : join(described.steps, "\n")});
   }
-  const Strings lines = aligned({{}, {true, 19}, {true, 15}, {true, 11}}, rows);
+  std::vector<TextColumn> columns{{.holds_cases = true},
+                                  {true, width == 0 ? 19U : 0},
+                                  {true, width == 0 ? 15U : 0},
+                                  {true, width == 0 ? 11U : 0},
+                                  {true},
+                                  {}};
+  drop_empty_columns(columns, rows);
+  if (width > 0) return fitted_table(columns, rows, width);
+  const Strings lines = aligned(columns, rows);
   std::string text = lines.front();
   for (std::size_t i = 0; i < descriptions.size(); ++i) {
     text += lines[i + 1];

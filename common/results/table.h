@@ -4,11 +4,12 @@
 #include <vector>
 
 #include "common/results/formats.h"
+#include "common/results/view.h"
 
 namespace layerbench {
 
-// The console's aligned table. Its columns are fixed at the start, so that each row can be shown when it is done.
-class Table {
+// The plain table, for files and pipes: a line for each row, with its full name.
+class Table final : public View {
  public:
   struct Style {
     std::size_t longest_name = 0;
@@ -22,9 +23,9 @@ class Table {
   Table(const Context& context, Style style);
 
   // The device, versions, command line and notes, then the column titles.
-  std::string header(const Context& context) const;
-  std::string line(const Row& row) const;
-  std::string footer(const Context& context, const std::vector<Row>& rows) const;
+  std::string header(const Context& context) const override;
+  std::string line(const Row& row) override;
+  std::string footer(const Context& context, const std::vector<Row>& rows) override;
 
  private:
   struct Column {
@@ -42,9 +43,7 @@ class Table {
   std::vector<Column> columns_;
 };
 
-// Four significant digits, without an exponent while that fits a column.
-std::string significant(double value);
-
-std::string to_table(const std::vector<Description>& descriptions);
+// For a terminal of that width, or with 0 plain and exact.
+std::string to_table(const std::vector<Description>& descriptions, std::size_t width);
 
 }  // namespace layerbench

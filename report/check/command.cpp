@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/base/edit_distance.h"
 #include "common/base/errors.h"
 #include "common/base/json_text.h"
 #include "common/base/program_name.h"
@@ -29,10 +30,12 @@ std::string remark_on(const RuleOutcome& outcome, const Rule& rule, const Run& r
   const std::size_t rows = outcome.passes.size() + outcome.failures.size();
   const std::string skipped = outcome.skipped == 0 ? "" : fmt::format("; {} skipped", outcome.skipped);
   if (rows == 0 && outcome.skipped == 0 && !run.results.empty()) {
-    // Names spell sizes out, where patterns may say 16M.
-    Strings names;
-    for (const Result& result : run.results) names.push_back(short_name(result.name));
-    return "it matches no measured row; their names are like " + quote(nearest(rule.cases.pattern(), names));
+    const std::string& pattern = rule.cases.pattern();
+    const auto distance = [&](const Result& result) {
+      return edit_distance(pattern, result.name.substr(0, pattern.size()));
+    };
+    return "it matches no measured row; their names are like " +
+           quote(short_name(std::ranges::min(run.results, {}, distance).name));
   }
   if (rows == 0) return "it matches no measured row" + skipped;
   return fmt::format("met by {} of {}{}", outcome.passes.size(), counted(rows, "row"), skipped);
@@ -96,8 +99,8 @@ std::string as_page(const Inspection& inspection, Format format) {
   }
   Page page(format);
   page.heading(headline(inspection));
-  page.table({{"result"}, {"rule", Column::name}, {"worst", Column::number}, {"note"}}, rules);
-  page.table({{"file"}, {"failing case", Column::name}, {"value", Column::number}, {"needs", Column::name}, {"note"}},
+  page.table({{"result"}, {"rule", Column::code}, {"worst", Column::number}, {"note"}}, rules);
+  page.table({{"file"}, {"failing case", Column::name}, {"value", Column::number}, {"needs", Column::code}, {"note"}},
              failures);
   for (const Unjudged& file : inspection.unjudged) page.paragraph(not_judged(file.why));
   return page.text();

@@ -70,7 +70,7 @@ std::string problem_with(const Result& result, const Rule& rule) {
   if (result.figure(rule.counter)) return "";
   Strings counters{std::string(kRealTime)};
   for (const auto& counter : result.counters) counters.push_back(counter.first);
-  return fmt::format("it has no {}; did you mean {}?", quote(rule.counter), quote(nearest(rule.counter, counters)));
+  return fmt::format("it has no {}; {}", quote(rule.counter), hint_for(rule.counter, counters));
 }
 
 void judge_run(const Rule& rule, const Run& run, NameSet owed, RuleOutcome& outcome) {

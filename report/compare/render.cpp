@@ -138,9 +138,9 @@ std::string as_page(const Sides& sides, const std::vector<CaseComparison>& cases
                                     {"new", Column::number},
                                     {"change", Column::number},
                                     {"bounds", Column::number},
-                                    {"TFLOP/s", Column::number},
-                                    {"GB/s", Column::number},
-                                    {"bus GB/s", Column::number},
+                                    {"TFLOP/s", Column::optional_number},
+                                    {"GB/s", Column::optional_number},
+                                    {"bus GB/s", Column::optional_number},
                                     {"note"}};
   const bool is_markdown = options.format == Format::markdown;
   std::vector<Strings> notable;

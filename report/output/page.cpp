@@ -1,11 +1,14 @@
 #include "report/output/page.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "common/base/columns.h"
+#include "common/base/fitted_table.h"
+#include "common/base/folding.h"
+#include "common/base/terminal.h"
 
 namespace layerbench::report {
 namespace {
@@ -40,6 +43,9 @@ std::string with_bars(const std::vector<TextColumn>& columns, std::vector<String
 
 }  // namespace
 
+Page::Page(Format format)
+    : markdown_(format == Format::markdown), width_(markdown_ ? 0 : terminal_width(STDOUT_FILENO)) {}
+
 void Page::heading(std::string_view text) { add_block((markdown_ ? "### " : "") + escaped(text) + "\n"); }
 
 void Page::paragraph(std::string_view text) { add_block(escaped(text) + "\n"); }
@@ -54,12 +60,15 @@ void Page::table(const std::vector<Column>& columns, const std::vector<Strings>&
   std::vector<TextColumn> shown;
   std::vector<Strings> lines(rows.size() + 1);
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    shown.push_back({columns[i].kind == Column::number});
+    const Column::Kind kind = columns[i].kind;
+    shown.push_back({.is_right = kind == Column::number || kind == Column::optional_number,
+                     .is_optional = kind == Column::optional_number,
+                     .holds_cases = kind == Column::name});
     lines.front().push_back(escaped(columns[i].heading));
     for (std::size_t row = 0; row < rows.size(); ++row) lines[row + 1].push_back(cell(columns[i], rows[row].at(i)));
   }
   drop_empty_columns(shown, lines);
-  if (!shown.empty()) add_block(markdown_ ? with_bars(shown, lines) : join(aligned(shown, lines), ""));
+  if (!shown.empty()) add_block(markdown_ ? with_bars(shown, lines) : fitted_table(shown, lines, width_));
 }
 
 void Page::folded_table(std::string_view title, const std::vector<Column>& columns, const std::vector<Strings>& rows) {
@@ -74,24 +83,11 @@ void Page::folded_table(std::string_view title, const std::vector<Column>& colum
 std::string Page::escaped(std::string_view text) const { return markdown_ ? markdown_text(text) : printable(text); }
 
 std::string Page::cell(const Column& column, std::string_view text) const {
-  return markdown_ && column.kind == Column::name && !text.empty() ? code_span(text) : escaped(text);
+  const bool is_code = column.kind == Column::name || column.kind == Column::code;
+  return markdown_ && is_code && !text.empty() ? code_span(text) : escaped(text);
 }
 
-void Page::add_block(const std::string& block) { text_ += (text_.empty() ? "" : "\n") + block; }
-
-std::string rounded(double value) {
-  const double size = std::abs(value) / 0.9995;  // 99.97 is shown as 100
-  if (!(size >= 1e-6 && size < 1e15)) return fmt::format("{:.3g}", value);
-  return fmt::format("{:.{}f}", value, std::max(0, 2 - static_cast<int>(std::floor(std::log10(size)))));
-}
-
-std::string duration_text(double seconds) {
-  for (const char* unit : {"s", "ms", "us"}) {
-    if (seconds >= 0.9995) return fmt::format("{} {}", rounded(seconds), unit);
-    seconds *= 1000;
-  }
-  return rounded(seconds) + " ns";
-}
+void Page::add_block(const std::string& block) { text_ += (text_.empty() ? "" : "\n") + folded(block, width_); }
 
 std::string change_text(double ratio) {
   return ratio >= 1.9995 ? "x" + rounded(ratio)

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/figures.h"
 #include "common/base/text.h"
 
 namespace layerbench::report {
@@ -11,7 +12,9 @@ namespace layerbench::report {
 enum class Format { text, markdown, json };
 
 struct Column {
-  enum Kind { words, number, name };  // numbers stand on the right; Markdown sets names as code
+  // Numbers stand on the right, and a narrow terminal may lack the optional ones. Markdown sets code and cases' names
+  // as code.
+  enum Kind { words, number, optional_number, name, code };
 
   std::string heading;
   Kind kind = words;
@@ -20,7 +23,7 @@ struct Column {
 // A report for a terminal or in Markdown. All that it is given stays text.
 class Page {
  public:
-  explicit Page(Format format) : markdown_(format == Format::markdown) {}
+  explicit Page(Format format);
 
   void heading(std::string_view text);
   void paragraph(std::string_view text);
@@ -40,17 +43,12 @@ class Page {
   void add_block(const std::string& block);
 
   bool markdown_;
+  std::size_t width_;  // of the terminal, or 0
   std::string text_;
 };
 
 // How every gate names what it was asked about and could not judge.
 inline std::string not_judged(const std::string& why) { return "Not judged: " + why; }
-
-// Three significant digits, or all before the point: "0.00123", "12.3", "12346".
-std::string rounded(double value);
-
-// "210 us", "1.23 ms"
-std::string duration_text(double seconds);
 
 // A ratio of times as a change: "+12.3%", "-4.0%", and from 2 on "x10.2".
 std::string change_text(double ratio);

@@ -212,5 +212,24 @@ TEST(Neighbours, StayWithinTwoPercentAndCanBeSharded) {
   }
 }
 
+TEST(Neighbours, TradeDepthAgainstWidthAtTheSameParametersAndHeadSize) {
+  for (const Model& model : built_in_models()) {
+    const Case spec =
+        case_of(fmt::format("Layer/model:{}/part:MHA_qkv/tp:{}", model.name, model.heads % 8 == 0 ? 8 : 1));
+    std::set<bool> is_deeper;
+    for (const Neighbour& other : neighbours_of(built_in_models(), spec)) {
+      if (other.model.layers == model.layers) continue;
+      is_deeper.insert(other.model.layers > model.layers);
+      EXPECT_EQ(other.model.layers > model.layers, other.model.hidden < model.hidden);
+      EXPECT_NEAR(other.model.parameters() / model.parameters(), 1, 0.02);
+      EXPECT_EQ(other.model.heads * model.head_dim, other.model.hidden);
+      const std::string pasted = fmt::format("{}/part:all/tp:{}/{}", model.name, spec.size("tp"), other.change);
+      EXPECT_EQ(shard(pasted).model, other.model);
+      EXPECT_NO_THROW(steps_of(pasted));
+    }
+    EXPECT_EQ(is_deeper.size(), 2) << model.name;
+  }
+}
+
 }  // namespace
 }  // namespace layerbench

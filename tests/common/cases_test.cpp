@@ -50,6 +50,13 @@ TEST(Pattern, ListsAndRangesAreInclusiveAndEachCaseRunsOnce) {
   EXPECT_EQ(names("Layer/model:gpt2").size(), 17);
 }
 
+TEST(Pattern, AKeyCanFollowAnother) {
+  EXPECT_EQ(names("Gemm/k:=2*n/n:= M /m:3,5"),
+            (Strings{names("Gemm/m:3/n:3/k:6").at(0), names("Gemm/m:5/n:5/k:10").at(0)}));
+  EXPECT_EQ(names("Copy/rows:3/cols:=rows,rows*1K"), names("Copy/rows:3/cols:3,3K"));
+  EXPECT_EQ(names("Layer/model:gpt2/part:FFN/batch:=seq"), names("Layer/model:gpt2/part:FFN/batch:128"));
+}
+
 TEST(Pattern, RowNamesCanBePastedBack) {
   for (const char* suffix : {"/manual_time", "/manual_time_median", "/manual_time_cv"}) {
     EXPECT_THAT(names(std::string("Spin/us:3") + suffix), ElementsAre("Spin/us:3"));
@@ -65,6 +72,14 @@ TEST(Pattern, EachMistakeIsNamed) {
       {"Spin/us", "'us' is not of the form key:value"},
       {"Spin/us:", "lacks a value"},
       {"Spin/us:1/us:2", "us is given twice"},
+      {"Gemm/m:=n/n:=m/k:1", "follows itself"},
+      {"Gemm/m:1/n:=4/k:1", "n:=4 must name a key"},
+      {"Gemm/m:1/n:=/k:1", "must name a key"},
+      {"Gemm/m:1/n:=0*m/k:1", "the factor of n '0' must be at least 1"},
+      {"Gemm/m:1/n:=m*k/k:1", "the factor of n 'm' is not a whole number"},
+      {"Gemm/m:1/n:=dtype/k:1", "only sizes can be tied, and dtype is none"},
+      {"Gemm/m:4G/n:=4G*m/k:1", "overflow"},
+      {"Layer/model:gpt2/ffn:=4*hidden", "ffn follows hidden, which needs a value"},
       {"Spin/us:0", "us '0' must be at least 1"},
       {"Spin/us:-4", "us '-4' must be at least 1"},
       {"Spin/us:1.5", "is not a whole number"},
@@ -148,8 +163,7 @@ TEST(Suite, ABuiltInOneMayAddCasesOnCuda) {
   const Suites suites{{"quick", "Spin/us:1"}, {"quick.cuda", "Spin/us:2"}};
   EXPECT_EQ(read_suite("Quick", suites, Backend::cpu).size(), 1);
   EXPECT_EQ(read_suite("quick", suites, Backend::cuda).size(), 2);
-  EXPECT_THAT(refusal([&] { read_suite("qiuck", suites, Backend::cpu); }),
-              HasSubstr("did you mean 'quick'? (valid: quick)"));
+  EXPECT_THAT(refusal([&] { read_suite("qiuck", suites, Backend::cpu); }), HasSubstr("did you mean 'quick'?"));
 }
 
 TEST(Filter, FollowsGoogleBenchmarkThenIgnoresCase) {

@@ -122,7 +122,7 @@ TEST(Text, ReachesNeitherATerminalNorACellAsControlsOrInvalidBytes) {
 TEST(Table, AlignsRowsUnderTheirTitles) {
   Context context = some_context();
   context.notes = "red\x1b[31m";
-  const Table table(context, {.longest_name = 18});
+  Table table(context, {.longest_name = 18});
   EXPECT_THAT(table.header(context), HasSubstr("Notes:    red\\x1b[31m\n"));
   EXPECT_THAT(table.header(context),
               HasSubstr("\nCase                       Time     Noise   TFLOP/s      GB/s  Roofline\n"));

@@ -13,7 +13,10 @@ from histories import write_history
 SOURCE = Path(__file__).resolve().parents[2]
 CACHE = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
 MANUAL = {"README.md"} | {f"docs/{page.name}" for page in (SOURCE / "docs").iterdir()}
-FILES = {"bin/layerbench", "bin/layerbench-report"} | {f"share/doc/layerbench/{page}" for page in MANUAL}
+PROGRAMS = {
+    f"{folder}/layerbench{end}" for folder in ("bin", "share/bash-completion/completions") for end in ("", "-report")
+}
+FILES = PROGRAMS | {f"share/doc/layerbench/{page}" for page in MANUAL}
 
 
 def output_of(*command):

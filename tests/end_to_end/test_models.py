@@ -322,6 +322,16 @@ def test_suggest_ranks_by_what_the_races_measured(bench):
     )
     total = sum(weighted.values())
     assert ranked["heads:2/head_dim:128"] == pytest.approx((total / (total - saved), 1), abs=1e-3)
+    deeper = next(change for change in ranked if "/layers:" in change and "hidden:192" in change)
+    layers = int(deeper.split("layers:")[1])
+    changed = sum(
+        weighted[part := re.search(r"part:(\w+)", row["name"])[1]]
+        / row["speedup_over_original"]
+        * (1 if part == "logits" else layers / 12)
+        for row in run.rows
+        if "/hidden:192/" in row["name"]
+    )
+    assert ranked[deeper][0] == pytest.approx(total / changed, abs=1e-3)
     assert run.err.count("Advice") == 1
 
 
