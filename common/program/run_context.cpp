@@ -22,6 +22,11 @@ std::string current_date() {
   return date.insert(date.size() - 2, ":");
 }
 
+// --revision may name another commit than the build's. Seven digits are Git's shortest hash.
+std::string title_of(const std::string& label) {
+  return label.empty() || label.compare(0, 7, kRevision, 0, 7) == 0 ? kCommitTitle : "";
+}
+
 void add_processor(Context& context) {
   const benchmark::CPUInfo& cpu = benchmark::CPUInfo::Get();
   context.num_cpus = cpu.num_cpus;
@@ -47,6 +52,7 @@ Context gather_context(const Program& program, const Options& options, const Str
       .machine = options.machine.empty() ? fmt::format("{} x{}", device.name, world.size()) : options.machine,
       .revision = options.revision.empty() ? kRevision : options.revision,
       .revision_date = kRevisionDate,
+      .revision_title = title_of(options.revision),
       .backend = std::string(name_of(device.backend)),
       .ranks = placement.ranks,
       .cache_bytes = device.cache_bytes,

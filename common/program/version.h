@@ -6,6 +6,7 @@ namespace layerbench {
 extern const char* const kVersion;
 extern const char* const kRevision;
 extern const char* const kRevisionDate;
+extern const char* const kCommitTitle;
 extern const char* const kGoogleBenchmarkVersion;
 
 }  // namespace layerbench

@@ -43,6 +43,7 @@ struct Context {
   std::string machine;
   std::string revision;
   std::string revision_date;
+  std::string revision_title;
   std::string backend;
   std::vector<Rank> ranks;
   Index cache_bytes = 0;

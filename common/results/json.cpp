@@ -71,6 +71,7 @@ JsonMembers context_members(const Context& context) {
                       {"machine", json(context.machine)},
                       {"revision", json(context.revision)},
                       {"revision_date", json(context.revision_date)},
+                      {"revision_title", json(context.revision_title)},
                       {"backend", json(context.backend)},
                       {"device", json(first.device)},
                       {"ranks", json(context.ranks.size())},

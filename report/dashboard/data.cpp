@@ -155,6 +155,7 @@ std::string run_json(const Run& run, const std::filesystem::path& source) {
       {{"file", json_string((path == source ? path.filename() : path.lexically_relative(source)).string())},
        {"date", json_string(context["date"])},
        {"revision", json_string(context["revision"])},
+       {"title", json_string(context["revision_title"])},
        {"notes", json_string(context["notes"])},
        {"complete", truth(!ended_early(context))},
        {"facts", list_of(context_differences(blank, context), fact)},

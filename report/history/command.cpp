@@ -14,17 +14,26 @@
 namespace layerbench::report {
 namespace {
 
+// Empty if both sides ran the same commit, which then is not the cause.
+std::string commit_title(const MachineHistory& machine, const Event& event) {
+  const RunContext& after = machine.runs[event.run]->context;
+  return after["revision"] == machine.runs[event.previous]->context["revision"] ? "" : after["revision_title"];
+}
+
 std::string as_json(const std::vector<MachineHistory>& machines, const std::optional<Gate>& gate) {
   Strings changes;
   for (const MachineHistory& machine : machines) {
     for (const Event& event : events_of(machine)) {
       const RunContext& context = machine.runs[event.run]->context;
+      const std::string title = commit_title(machine, event);
       for (const Event::Member& member : event.members) {
-        changes.push_back(json_object({{"name", json_string(member.history->name)},
-                                       {"machine", json_string(machine.name)},
-                                       {"revision", json_string(context["revision"])},
-                                       {"date", json_string(context["date"])},
-                                       {"ratio", json_number(member.step->ratio)}}));
+        JsonMembers change{{"name", json_string(member.history->name)},
+                           {"machine", json_string(machine.name)},
+                           {"revision", json_string(context["revision"])},
+                           {"date", json_string(context["date"])},
+                           {"ratio", json_number(member.step->ratio)}};
+        if (!title.empty()) change.emplace_back("title", json_string(title));
+        changes.push_back(json_object(change));
       }
     }
   }
@@ -57,6 +66,7 @@ void add_event(Page& page, const MachineHistory& machine, const Event& event) {
                              name_of(*machine.runs[event.previous]),
                              event.machine_changed ? ", the machine changed:" : ":"));
   Strings differences;
+  if (const std::string title = commit_title(machine, event); !title.empty()) differences.push_back("commit: " + title);
   for (const Difference& difference : event.differences) differences.push_back(difference.text());
   page.list(differences);
   std::vector<Strings> rows;

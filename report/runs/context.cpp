@@ -13,9 +13,9 @@ namespace {
 
 // These differ between any two runs, or say again what another key says.
 constexpr std::array kIncidental{
-    "date",     "revision",          "revision_date",       "executable", "command_line",   "notes",
-    "load_avg", "complete",          "placement",           "caches",     "seed",           "dry_run",
-    "emulated", "layerbench_format", "json_schema_version", "method",     "ceiling_caveats"};
+    "date",    "revision", "revision_date",     "revision_title",      "executable", "command_line",
+    "notes",   "load_avg", "complete",          "placement",           "caches",     "seed",
+    "dry_run", "emulated", "layerbench_format", "json_schema_version", "method",     "ceiling_caveats"};
 
 bool is_incidental(std::string_view key) {
   if (key == "environment.SLURM_JOB_ID") return true;

@@ -157,6 +157,17 @@ def test_it_names_the_revisions_and_what_else_changed(tmp_path):
     assert " ".join(out.splitlines()[-1].split()) == "A 200 us 260 us +30.0% its work changed"
 
 
+def test_a_step_has_the_title_of_its_commit(tmp_path):
+    title = 'Sum in "fp32" <b>größer</b>'
+    write_history(tmp_path, {"A": STEP}, lambda night: {"revision_title": title} if night == 10 else {})
+    assert [line for line in text(tmp_path).splitlines() if line.startswith("- ")] == [f"- commit: {title}"]
+    assert [change["title"] for change in changes(tmp_path)] == [title]
+
+    write_history(tmp_path, {"A": STEP}, lambda night: {"revision": "same", "revision_title": title})
+    assert "At same" in text(tmp_path)
+    assert title not in text(tmp_path)
+
+
 @pytest.mark.parametrize(("moved", "blamed"), [("ABC", True), ("A", False)])
 def test_a_new_host_is_blamed_only_if_most_cases_move(tmp_path, moved, blamed):
     series = {name: STEP if name in moved else [100] * 20 for name in "ABC"}
