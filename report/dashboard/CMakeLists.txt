@@ -9,8 +9,8 @@ else()
 endif()
 
 # The scripts become one, in this order: each uses only those before it while it loads.
-set(script format model findings verdicts state elements controls charts timeline steps regressions history
-           compare roofline sweeps communication shapes layers run main)
+set(script format model findings verdicts ranking state elements controls charts labels timeline steps
+           regressions history compare roofline sweeps communication replay shapes layers run main)
 set(style theme layout)
 set(html ${CMAKE_CURRENT_SOURCE_DIR}/page/page.html)
 list(TRANSFORM script REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/page/\\0.js")

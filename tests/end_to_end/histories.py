@@ -1,10 +1,11 @@
-"""Made-up nightly runs, for the tests of history and dashboard."""
+"""Made-up nightly runs and their page, for the tests of history and dashboard."""
 
 import json
 import math
 import random
 from datetime import datetime, timedelta, timezone
 
+import pytest
 from conftest import Executable
 
 report = Executable("bench-report")
@@ -58,3 +59,17 @@ def write_history(folder, series, context=lambda night: {}):
     for night, values in enumerate(zip(*series.values(), strict=True)):
         write_run(folder / f"{night}.json", dict(zip(series, values, strict=True)), night, **context(night))
     return folder
+
+
+def page_of(source, *flags):
+    page = source.parent / f"{source.stem}.html"
+    run = report("dashboard", source, "-o", page, *flags)
+    if "this build has no Chart.js" in run.err:
+        pytest.skip("built without Chart.js")
+    assert run.status == 0, run.err
+    return page
+
+
+def work(time, flops, size, **counters):
+    rates = {"TFLOP/s": flops / time / 1e6, "GB/s": size / time / 1e3}
+    return {"real_time": time, "flop_count": flops, "bytes_moved": size} | rates | counters

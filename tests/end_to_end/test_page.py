@@ -1,4 +1,4 @@
-"""The dashboard in headless Chromium. Every test also fails on anything in the browser's console."""
+"""The dashboard's views in headless Chromium. test_page_panels.py has the panels of a run."""
 
 # ruff: noqa: RUF001 (the page has real minus and multiplication signs)
 
@@ -7,39 +7,12 @@ import random
 
 import pytest
 from conftest import strict_json
-from histories import disturbed, failed, noisy, report, revision_of, skipped, write_history, write_run
+from histories import disturbed, failed, noisy, page_of, report, revision_of, skipped, work, write_history, write_run
 
-driving = pytest.importorskip("browser", reason="needs python3-selenium")
-pytestmark = pytest.mark.skipif(not driving.DRIVER, reason="needs chromium-driver")
+pytest_plugins = ["browser_fixtures"]
 
 COMMITS = "https://example.org/commit"
 GEMM = "Gemm/m:64/n:64/k:64/dtype:fp32"
-
-
-def page_of(source, *flags):
-    page = source.parent / f"{source.stem}.html"
-    run = report("dashboard", source, "-o", page, *flags)
-    if "this build has no Chart.js" in run.err:
-        pytest.skip("built without Chart.js")
-    assert run.status == 0, run.err
-    return page
-
-
-def work(time, flops, size, **counters):
-    rates = {"TFLOP/s": flops / time / 1e6, "GB/s": size / time / 1e3}
-    return {"real_time": time, "flop_count": flops, "bytes_moved": size} | rates | counters
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with driving.Browser() as started:
-        yield started
-
-
-@pytest.fixture
-def browser(chromium):
-    yield chromium
-    assert chromium.get_log("browser") == []
 
 
 @pytest.fixture(scope="module")
@@ -60,30 +33,6 @@ def history(tmp_path_factory):
     return page_of(folder, f"--commit_url={COMMITS}")
 
 
-@pytest.fixture(scope="module")
-def one_run(tmp_path_factory):
-    cases = {
-        f"Gemm/m:8/n:{n}/k:8/dtype:fp32": work(time, 1e6 * n, 1e5 * n)
-        for n, time in {96: 192, 64: 64, 128: 128}.items()
-    }
-    cases |= {f"AllReduce/size:{size}/ranks:2": {"real_time": 9, "busbw_GB/s": size / 512} for size in (4096, 1024)}
-    races = {1: {"library": 30, "oneshot": 10, "twoshot": 20, "auto": 9}, 64: {"library": 50, "oneshot": 90}}
-    for tokens, times in races.items():
-        cases |= {f"FusedAllReduce/tokens:{tokens}/hidden:512/strategy:{name}/ranks:2": t for name, t in times.items()}
-    methods = {
-        "compute_lower_bound": 60,
-        "sequential": 100,
-        "fused": {"real_time": 80, "speedup": 1.25, "overlap_pct": 50},
-    }
-    cases |= {f"AllGatherGemm/tokens:8/method:{name}/tp:2": value for name, value in methods.items()}
-    parts = {"MHA_qkv": 30, "MHA_softmax": 10, "FFN_up": 60, "logits": 500, "MHA": 42, "all": 104}
-    cases |= {f"Layer/model:m/part:{part}/seq:8": time for part, time in parts.items()}
-    for ffn, gain in {256: 0.9, 320: 1.3}.items():
-        cases[f"Layer/model:m/part:all/seq:8/ffn:{ffn}"] = {"real_time": 100, "speedup_over_original": gain}
-    ceilings = {"copy_GB/s": 100, "gemm_fp32_TFLOP/s": 2}
-    return page_of(write_run(tmp_path_factory.mktemp("run") / "run.json", cases, ceilings=ceilings))
-
-
 def test_it_opens_on_what_regressed_and_where(browser, history):
     browser.open(history)
     assert browser.texts("h2") == ["node", "calm"]
@@ -95,13 +44,53 @@ def test_it_opens_on_what_regressed_and_where(browser, history):
         "1 case slower since 2026-01-21 02:00 0019abcd → 0020abcd · compare these runs "
         f"Also changed: versions.driver: 550 → 570 {GEMM} 100 µs → 125 µs +25.0%"
     )
-    assert fresh.endswith("Fresh 100 µs → 300 µs 3×")
+    assert fresh.endswith("Fresh since 0029abcd 100 µs → 300 µs 3×")
     assert browser.texts("summary") == [
         "Gains (1)",
         "Slowdowns that are over (2)",
         "Not measured in the latest run (1)",
     ]
     assert browser.texts(f'a[href="{COMMITS}/{revision_of(20)}"]') == ["0020abcd"]
+
+
+def test_every_view_opens_on_the_machine_with_a_problem(browser, history):
+    browser.open(history)
+    for view in "History", "Run":
+        browser.follow(view)
+        assert browser.texts("#machine")[0] == "node · 1 broken calm"
+        assert browser.one("#machine").get_attribute("value") == "node"
+    browser.follow("Compare")
+    assert browser.one("#new").get_attribute("value") == "node/29.json"
+
+
+def test_machines_stand_by_the_gravity_of_their_problems(browser, tmp_path):
+    endings = {"a": [100] * 4, "b": [100] * 3 + [None], "c": [100] * 3 + [300], "d": [150] * 4, "e": [failed("no")] * 4}
+    for name, ending in endings.items():
+        series = {"A": [100] * 6 + ending, "B": [1] * 10}
+        write_history(tmp_path / "results" / name, series, lambda night, name=name: {"machine": name})
+    browser.open(page_of(tmp_path / "results"))
+    assert browser.texts("h2") == ["e", "d", "c", "b", "a"]
+    browser.follow("Run")
+    assert browser.texts("#machine") == ["e · 1 broken d · 1 slower c · 1 unconfirmed b · 1 not measured a"]
+
+
+def test_a_change_shows_the_title_of_its_commit(browser, tmp_path):
+    series = {
+        "Step": [100] * 10 + [150] * 10,
+        "Weather": [100] * 15 + [150] * 5,
+        "Broken": [100] * 17 + [failed("no")] * 3,
+        "Fresh": [100] * 19 + [300],
+    }
+
+    def context(night):
+        commit = 14 if night == 15 else night
+        return {"revision": revision_of(commit)} | ({"revision_title": f"<i>Größe</i> {commit}"} if night > 9 else {})
+
+    browser.open(page_of(write_history(tmp_path / "results", series, context)))
+    assert browser.texts(".commit") == [f"<i>Größe</i> {night}" for night in (17, 10, 19)]
+    assert "Also changed" not in browser.texts("#content")[0]
+    browser.follow("Step")
+    assert "0009abcd → 0010abcd <i>Größe</i> 10 open" in browser.texts("td")
 
 
 def test_open_and_accepted_steps_stand_apart(browser, tmp_path):
@@ -118,7 +107,7 @@ def test_open_and_accepted_steps_stand_apart(browser, tmp_path):
     assert "Fresh since 0019abcd, accepted: safer" in accepted
     for case, standing in ("Meant", f"accepted: {reason}"), ("Open", "open"):
         browser.go(view="history", case=case)
-        assert browser.texts("td.word") == [standing]
+        assert browser.texts(".standing") == [standing]
 
 
 def test_a_disturbed_run_is_never_slower(browser, tmp_path):
@@ -217,40 +206,6 @@ def test_the_page_gives_the_verdicts_of_compare(browser, tmp_path, count, noise,
     assert {row.split()[0]: row.split()[-1] for row in browser.texts(".card:last-child tbody tr")} == expected
 
 
-def test_caveats_reach_every_panel(browser, tmp_path):
-    busy, throttled = {"caveats": ["disturbed"]}, {"caveats": ["throttled"]}
-    cases = {
-        **{f"Gemm/m:8/n:{n}/k:8/dtype:fp32": work(9, n, n) | (busy if n == 2 else {}) for n in (1, 2, 3)},
-        **{f"AllReduce/size:{n}": {"real_time": 9, "busbw_GB/s": 1} | (busy if n == 2 else {}) for n in (1, 2, 3)},
-        "FusedAllReduce/tokens:1/hidden:8/strategy:library": disturbed(900),
-        "FusedAllReduce/tokens:1/hidden:8/strategy:oneshot": 10,
-        "AllGatherGemm/method:fused": {"real_time": 8, "speedup": 9, "overlap_pct": 50} | busy,
-        "AllGatherGemm/method:ring": {"real_time": 8, "speedup": 1.5, "overlap_pct": 900, "caveats": ["uncertain"]},
-        "Layer/part:FFN_up": {"real_time": 10} | busy,
-        "Layer/part:FFN_down": {"real_time": 10} | throttled,
-        "Layer/part:all/ffn:1": {"real_time": 10, "speedup_over_original": 300} | busy,
-        "Layer/part:all/ffn:2": {"real_time": 10, "speedup_over_original": 0.9},
-    }
-    context = {"ceilings": {"copy_GB/s": 100}, "ceiling_caveats": {"copy_GB/s": "disturbed"}}
-    browser.open(page_of(write_run(tmp_path / "run.json", cases, **context)))
-    assert "6 disturbed" in browser.texts("#content p")[0]
-    for panel, rows in {
-        "all-reduce": ["1 disturbed"],
-        "overlap": ["fused (disturbed) 8 µs unclear unclear", "ring (uncertain) 8 µs 1.50× unclear"],
-        "shapes": ["ffn:2 10 µs 0.90×", "ffn:1 (disturbed) 10 µs unclear"],
-        "layers": ["FFN_up (disturbed) 10 µs 50.0%", "FFN_down (throttled) 10 µs 50.0%"],
-    }.items():
-        browser.go(panel=panel)
-        assert browser.texts("tr:has(td)") == rows
-    for panel in "bandwidth", "sweeps", "roofline":
-        browser.go(panel=panel)
-        styles = 'return Chart.getChart(document.querySelector("canvas")).data.datasets[0].pointStyle'
-        assert browser.execute_script(styles) == ["circle", "crossRot", "circle"]
-    assert browser.texts("h3") == ["fp32 · ceilings: copy 100 GB/s (disturbed)"]
-    browser.go(panel="cases")
-    assert len(browser.texts("td .doubt")) == 8
-
-
 def test_numbers_at_the_edges_of_their_units(browser, history):
     browser.open(history)
     times = browser.execute_script("return [0.25, 99.99, 999.4, 999.7, 1500, 2e10].map(formatTime)")
@@ -260,35 +215,6 @@ def test_numbers_at_the_edges_of_their_units(browser, history):
 def test_a_link_to_what_is_gone_says_so(browser, history):
     browser.open(history, view="run", run="node/99.json")
     assert browser.texts("p.doubt") == ["The link names node/99.json, which is not on this page."]
-
-
-def test_the_charts_of_a_run(browser, one_run):
-    browser.open(one_run, panel="roofline")
-    assert browser.lines() == [("Gemm", [(10, 0.5), (10, 1), (10, 1)]), ("", [(10, 1), (20, 2), (100, 2)])]
-    browser.follow("Sweeps")
-    assert browser.lines() == [("", [(64, 1), (96, 0.5), (128, 1)])]
-    browser.follow("Collectives")
-    assert browser.lines() == [("AllReduce", [(1024, 2), (4096, 8)])]
-
-
-@pytest.mark.parametrize(
-    ("panel", "rows"),
-    [
-        ("all-reduce", ["1 oneshot 3.00×", "64 library 50 µs"]),
-        ("overlap", ["compute_lower_bound 60 µs", "sequential 100 µs", "fused 80 µs 1.25× 50%"]),
-        ("shapes", ["ffn:320 100 µs 1.30×", "ffn:256 100 µs 0.90×"]),
-        (
-            "layers",
-            [
-                *("MHA_qkv 30 µs 30.0%", "MHA_softmax 10 µs 10.0%", "FFN_up 60 µs 60.0%", "logits 500 µs"),
-                *("MHA its 2 parts here: 40 µs 42 µs", "all its 3 parts here: 100 µs 104 µs"),
-            ],
-        ),
-    ],
-)
-def test_the_tables_of_a_run(browser, one_run, panel, rows):
-    browser.open(one_run, panel=panel)
-    assert browser.texts("tr:has(td)") == rows
 
 
 def visit_every_view(browser, case):
@@ -314,6 +240,18 @@ def test_every_view_of_a_real_run_fits_a_phone(browser, bench, tmp_path):
         assert not {"NaN", "undefined", "null", "Infinity"} & set(browser.texts("body")[0].split())
 
 
+def test_a_phone_shows_the_whole_name_of_a_run_and_tells_runs_of_one_minute_apart(browser, tmp_path):
+    for second in 10, 40:
+        context = {"date": f"2026-01-01T02:00:{second}+00:00", "revision": "0123456789ab-dirty"}
+        write_run(tmp_path / "results" / f"{second}.json", {GEMM: second}, **context)
+    browser.open(page_of(tmp_path / "results"), width=390, view="run")
+    assert browser.texts("#run") == ["2026-01-01 02:00:40 · 01234567-dirty 2026-01-01 02:00:10 · 01234567-dirty"]
+    spare = """const select = document.getElementById("run"), given = select.offsetWidth;
+        select.style.cssText = "width: max-content; max-width: none";
+        return given - select.offsetWidth"""
+    assert browser.execute_script(spare) >= 0
+
+
 def test_names_labels_and_notes_stay_text(browser, tmp_path):
     words = "</script><!--<img src=x>&amp;{{script}}\"'#%"
     series = {
@@ -321,7 +259,7 @@ def test_names_labels_and_notes_stay_text(browser, tmp_path):
         for size in (1, 2, 3)
     }
     series["__proto__"] = [failed(words)] * 8
-    context = dict.fromkeys(("machine", "revision", "notes", words), words)
+    context = dict.fromkeys(("machine", "revision", "revision_title", "notes", words), words)
     folder = write_history(tmp_path / "results", series, lambda night: context)
     browser.open(page_of(folder, f"--title={words}", f"--commit_url={COMMITS}"))
     assert browser.title == words

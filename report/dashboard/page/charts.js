@@ -33,7 +33,8 @@ function line(label, points, tone, style = {}) {
   };
   if (!points.some((point) => point.isDisturbed)) return dataset;
   const each = (disturbed, sound) => points.map((point) => (point.isDisturbed ? disturbed : sound));
-  return {...dataset, pointStyle: each("crossRot", style.pointStyle ?? "circle"), pointRadius: each(6, dataset.pointRadius)};
+  const pointStyle = each("crossRot", style.pointStyle ?? "circle");
+  return {...dataset, pointStyle, pointRadius: each(6, dataset.pointRadius)};
 }
 
 const guide = (label, points, tone, style) =>
@@ -87,7 +88,7 @@ Chart.Interaction.modes.nearestTip = (drawn, event) => {
   return nearest;
 };
 
-function chart(description, datasets, x, y, {size = "", plugins = []} = {}) {
+function chart(description, datasets, x, y, {size = "", plugins = [], legend = {}} = {}) {
   const canvas = h("canvas", {role: "img", "aria-label": description});
   const target = ([hit]) => hit && datasets[hit.datasetIndex].data[hit.index].href;
   const options = {
@@ -107,7 +108,7 @@ function chart(description, datasets, x, y, {size = "", plugins = []} = {}) {
       legend: {
         display: datasets.some((dataset) => dataset.label),
         position: "bottom",
-        labels: {boxWidth: 12, boxHeight: 2, filter: (item) => item.text},
+        labels: {boxWidth: 12, boxHeight: 2, filter: (item) => item.text, ...legend},
       },
       tooltip: {
         displayColors: false,
@@ -119,12 +120,12 @@ function chart(description, datasets, x, y, {size = "", plugins = []} = {}) {
   return h(`div.chart.${size}`, canvas);
 }
 
-// A case as a point, whose tip has its name in lines that fit a phone.
+// Lines that fit a phone.
+const tipLines = (text) => text.match(/\S.{0,36}(?= |$)|\S+/g) ?? [];
+
 function casePoint(series, run, x, y, ...remarks) {
-  const rate = naturalRate(series, run);
-  const rateText = rate === kTime ? "" : `, ${formatNumber(series.value(rate, run))} ${rate}`;
-  const keys = series.parts.join(" ").match(/\S.{0,36}(?= |$)|\S+/g) ?? [];
+  const speed = [formatTime(series.value(kTime, run)), rateOf(series, run)].filter(Boolean).join(", ");
   const caveats = series.caveatsIn(run).join(", ");
-  const tip = [series.family, ...keys, formatTime(series.value(kTime, run)) + rateText, ...remarks, caveats];
+  const tip = [series.family, ...tipLines(series.parts.join(" ")), speed, ...remarks, caveats];
   return {x, y, tip, href: linkToCase(series), isDisturbed: series.isDisturbed(run)};
 }

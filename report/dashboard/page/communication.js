@@ -43,7 +43,7 @@ function bandwidthCard(run, {cases, metric}) {
 const bandwidthPanel = {
   id: "bandwidth",
   title: "Collectives",
-  help: "Bus bandwidth is that of nccl-tests: it can be held against the speed of a link, whatever the number of ranks.",
+  help: "Bus bandwidth is that of nccl-tests: compare it with a link’s speed, whatever the number of ranks.",
   groups(run, cases) {
     const collectives = cases.filter((series) => isCollective(series, run) && sizeOf(series, "size") > 0);
     return [...groupBy(collectives, (series) => series.keysWithout("size", "inplace")).values()].flatMap((members) =>
@@ -124,29 +124,19 @@ function overlapCard(run, cases) {
     const share = series.value("overlap_pct", run);
     if (share === null) return "";
     const isSure = !series.isDisturbed(run) && !series.caveatsIn(run).includes("uncertain");
-    return isSure ? `${share.toFixed(0)}%` : h("span.doubt", "unclear");
+    if (!isSure) return h("span.doubt", "unclear");
+    return share < 0 ? "none" : `${share.toFixed(0)}%`;
   };
   return card(
     [groupName(cases[0], "method")],
     table(
       cases,
       [
-        [
-          "Method",
-          "word",
-          (series) =>
-            caseInRun(
-              series,
-              run,
-              method(series)
-                .split(/(?<=_)/)
-                .map((part) => [part, h("wbr")]),
-            ),
-        ],
+        ["Method", "word", (series) => caseInRun(series, run, breakable(method(series)))],
         ["", "wide", (series) => bar(time(series) / longest, paint(series))],
         ["Time", "number", (series) => formatTime(time(series))],
         ["Speed-up", "number", (series) => speedup(series, run, "speedup")],
-        ["Hidden", "number.optional", hidden],
+        ["Comm. hidden", "number.optional", hidden],
       ],
       {style: "bars"},
     ),

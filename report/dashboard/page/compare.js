@@ -52,7 +52,7 @@ const compareView = {
     const elsewhere = before.machine !== after.machine && h("b.doubt", `on another machine, ${after.machine.name}: `);
     const facts = differingFacts(before, after);
     return [
-      note(`${before.machine.name}: `, side(before), " → ", elsewhere, side(after)),
+      note(`${before.machine.name}: `, side(before), " → ", elsewhere, side(after), commitTitle(after, before)),
       h(
         "div.tiles",
         ratios.length > 0 && tile(formatChange(geometricMean(ratios)), "geometric mean"),
@@ -61,11 +61,11 @@ const compareView = {
       facts.length > 0 && card("What else differs", factsTable(facts, ["", "Old", "New"])),
       card(
         "",
-        pairTable(pairs, 50),
         note(
           `The verdicts of bench-report compare. Same: within ${formatTick(100 * data.threshold)}%. One run a side `,
           "doesn’t show the noise between runs, so only gross changes count here; Regressions finds smaller ones.",
         ),
+        pairTable(pairs, 50),
       ),
     ];
   },

@@ -9,18 +9,18 @@ function select(key, caption, options, alsoChanged = {}) {
   return h("label", h("span", caption), h("select", {id: key, change}, options));
 }
 
-function selectAmong(key, caption, values, current, alsoChanged) {
-  return select(
-    key,
-    caption,
-    values.map((value) => option(value, value, current)),
-    alsoChanged,
-  );
+function selectAmong(key, caption, values, current) {
+  const options = values.map((value) => option(value, value, current));
+  return select(key, caption, options);
 }
 
 function machineSelect() {
-  const names = data.machines.map((machine) => machine.name);
-  return selectAmong("machine", "Machine", names, chosenMachine().name, {run: ""});
+  const entry = (found) => {
+    const trouble = troublesOf(found).find(([count]) => count > 0);
+    const {name} = found.machine;
+    return option(name, trouble ? `${name} · ${trouble.join(" ")}` : name, chosenMachine().name);
+  };
+  return select("machine", "Machine", machineFindings.map(entry), {run: ""});
 }
 
 function runSelect(key, caption, machines, current) {

@@ -22,6 +22,7 @@ function h(selector, ...children) {
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+const joined = (children, separator) => children.map((child, i) => [i > 0 && separator, child]);
 const note = (...text) => h("p.muted", text);
 const card = (title, ...body) => h("section.card", title ? h("h3", title) : null, body);
 const tile = (value, caption, tone = "") => h("div.card", h(`strong.${tone}`, value), h("span.muted", caption));
@@ -29,13 +30,17 @@ const countTile = (count, caption, tone) => tile(formatNumber(count), caption, c
 const toneOf = (ratio) => (ratio > 1 ? "slower" : "faster");
 const change = (ratio, tone = toneOf(ratio)) => h(`b.${tone}`, formatChange(ratio));
 const caveatMark = (caveats) => caveats.length > 0 && h("span.doubt", ` (${caveats.join(", ")})`);
+const sharesInDoubt = () => h("p.doubt", "A disturbed row puts every share in doubt.");
 const seriesColour = (index) => `var(--series${index % 8})`;
+const swatch = (colour, classes = "") => h(`i.swatch.${classes}`, {style: `--colour: ${colour}`});
 const legend = (entries) =>
   h(
     "div.legend",
-    entries.map(([text, colour]) => h("span", h("i", {style: `--colour: ${colour}`}), text)),
+    entries.map(([text, colour]) => h("span", swatch(colour), text)),
   );
 const bar = (share, colour, title) => h("div.bar", {style: `width: ${100 * share}%; --colour: ${colour}`, title});
+
+const breakable = (name) => name.split(/(?<=[._])/).map((part) => [part, h("wbr")]);
 
 // A family and keys, which may wrap after each slash.
 const caseName = (family, keys) => [h("b", family), keys.map((key) => [h("span.muted", "/"), h("wbr"), key])];
@@ -54,6 +59,11 @@ const groupName = (series, ...left) =>
     ),
   );
 
+function rateOf(series, run) {
+  const name = naturalRate(series, run);
+  return name === kTime ? "" : `${formatNumber(series.value(name, run))} ${name}`;
+}
+
 function speedup(series, run, counter) {
   const ratio = series.value(counter, run);
   if (ratio === null) return "";
@@ -63,9 +73,13 @@ function speedup(series, run, counter) {
 
 function revisionLink(run) {
   const commit = /^([0-9a-f]{7,64})(-dirty)?$/.exec(run.revision)?.[1];
-  const text = h("code", shortRevision(run));
+  const text = h("code", {title: run.title || undefined}, shortRevision(run));
   return commit && data.commitUrl ? h("a", {href: data.commitUrl + commit, rel: "noreferrer"}, text) : text;
 }
+
+// A commit that the run before had too is not the cause of a change.
+const commitTitle = (run, before) =>
+  run.title && run.revision !== before?.revision ? [" ", h("q.commit", run.title)] : null;
 
 const runLink = (run) => h("a", {href: linkToRun(run)}, formatMoment(run) || run.file);
 
@@ -94,8 +108,8 @@ function paged(parent, items, size, make) {
   return shown < items.length ? button : null;
 }
 
-function cardGrid(items, make) {
-  const grid = h("div.grid");
+function cardGrid(items, make, layout = "grid") {
+  const grid = h(`div.${layout}`);
   return [grid, paged(grid, items, 8, make)];
 }
 
@@ -115,7 +129,7 @@ function table(items, columns, {size = 50, style = ""} = {}) {
 function factsTable(rows, headings = ["", ""]) {
   return table(
     rows,
-    headings.map((heading, i) => [heading, "", (row) => row[i]]),
+    headings.map((heading, i) => [heading, "", (row) => (i === 0 ? breakable(row[i]) : row[i])]),
     {style: "facts"},
   );
 }

@@ -41,3 +41,21 @@ function findings(machine, cases) {
     missing: cases.filter((series) => isAbsent(series) && !isBroken(series)),
   };
 }
+
+const slowerCases = ({open, drifted}) => unique([...open, ...drifted].map((step) => step.series));
+
+// [count, word], the gravest first.
+const troublesOf = (found) => [
+  [found.broken.length, "broken"],
+  [slowerCases(found).length, "slower"],
+  [found.unconfirmed.length, "unconfirmed"],
+  [Number(!found.machine.runs.at(-1).complete), "unfinished run"],
+  [found.missing.length, "not measured"],
+];
+
+function worstFirst(allFindings) {
+  const excess = (a, b) => troublesOf(a).map(([count], i) => count - troublesOf(b)[i][0]);
+  return [...allFindings].sort((a, b) => excess(b, a).find(Boolean) ?? 0);
+}
+
+const machineFindings = worstFirst(data.machines.map((machine) => findings(machine, machine.cases)));

@@ -42,8 +42,11 @@ function formatBytes(bytes) {
 }
 
 const formatTick = (value) => Number(value.toPrecision(6)).toLocaleString("en-US", {maximumSignificantDigits: 6});
+const formatShare = (share) => `${(100 * share).toFixed(1)}%`;
 const formatDay = (run) => run.date.slice(0, 10);
-const formatMoment = (run) => run.date.slice(0, 16).replace("T", " ");
+const minuteOf = (run) => run?.date.slice(0, 16);
+const sharesMinute = (run) => [-1, 1].some((step) => minuteOf(run.machine.runs[run.index + step]) === minuteOf(run));
+const formatMoment = (run) => run.date.slice(0, sharesMinute(run) ? 19 : 16).replace("T", " ");
 const counted = (count, noun) => `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
 const shortRevision = (run) => run.revision.replace(/^([0-9a-f]{8})[0-9a-f]{4,}(?=$|-)/, "$1");
 const describeRun = (run) => [formatMoment(run), shortRevision(run)].filter(Boolean).join(" · ") || run.file;

@@ -13,12 +13,15 @@ function historySummary(series) {
 function stepsOfCase(series) {
   const run = (index) => series.machine.runs[index];
   const remarks = (step) => [whatElseChanged(series.machine, step), step.workChanged ? "its FLOPs or bytes" : ""];
+  const causes = (step) => [
+    run(step.run).revision ? h("div", revisionRange(run(step.previous), run(step.run))) : null,
+    h("div.muted", remarks(step).filter(Boolean).join("; ")),
+    h(`b.standing.${step.standing === "open" ? "slower" : "muted"}`, step.reason ? `accepted: ${step.reason}` : step.standing),
+  ];
   return table([...series.steps].reverse(), [
-    ["First run", "tight", (step) => runLink(run(step.run))],
-    ["Revisions", "tight.optional", (step) => [revisionLink(run(step.previous)), " → ", revisionLink(run(step.run))]],
+    ["First run", "date", (step) => runLink(run(step.run))],
     ["Change", "number", (step) => change(step.ratio)],
-    ["", "word", (step) => (step.reason ? `accepted: ${step.reason}` : step.standing)],
-    ["Also changed", "wide", (step) => remarks(step).filter(Boolean).join("; ") || h("span.muted", "nothing recorded")],
+    ["What changed", "wide", causes],
   ]);
 }
 
@@ -34,6 +37,7 @@ function remarkOn(series, run) {
 
 function caseDetail(series, metric) {
   const runs = series.runs.filter((run) => series.isIn(run)).reverse();
+  const figure = (run) => [formatMetric(metric, series.value(metric, run)), caveatMark(series.caveatsIn(run))];
   return [
     h("a", {href: linkWith({case: ""})}, "← All cases"),
     card(
@@ -54,8 +58,8 @@ function caseDetail(series, metric) {
         [
           ["Date", "tight", runLink],
           ["Revision", "tight", revisionLink],
-          [metric, "number", (run) => [formatMetric(metric, series.value(metric, run)), caveatMark(series.caveatsIn(run))]],
-          ["", "wide.optional", (run) => remarkOn(series, run)],
+          [metric, "number", figure],
+          ["", "wide.optional", (run) => [commitTitle(run), " ", remarkOn(series, run)]],
         ],
         {size: 10},
       ),
@@ -86,6 +90,7 @@ const historyView = {
       cardGrid(
         cases.sort((a, b) => latestStep(b) - latestStep(a)),
         (series) => card(caseLink(series), historySummary(series), historyChart(series, metric)),
+        "grid.aligned",
       ),
     ];
   },

@@ -1,7 +1,5 @@
 // Where a layer's time goes, part by part, and how the parts add up to the chains that were measured whole.
 
-const partOf = (series) => series.keys.get("part");
-const isChain = (series) => ["MHA", "FFN", "all"].includes(partOf(series));
 const inLayer = (series) => !isChain(series) && partOf(series) !== "logits";
 
 const kPartKinds = [
@@ -17,16 +15,16 @@ function layerCard(run, cases) {
   const sum = total(parts.map(time));
   const longest = greatest(parts.map(time));
   const paint = (series) => seriesColour(kindOf(series));
-  const rate = (series) => {
-    const name = naturalRate(series, run);
-    return name === kTime ? "" : `${formatNumber(series.value(name, run))} ${name}`;
-  };
   const beside = (series) => {
     const members = parts.filter((part) => partOf(series) === "all" || partOf(part).startsWith(`${partOf(series)}_`));
     return members.length > 0
       ? `its ${counted(members.length, "part")} here: ${formatTime(total(members.map(time)))}`
       : "";
   };
+  const name = (series) => [
+    inLayer(series) && swatch(paint(series), "phone"),
+    caseInRun(series, run, isChain(series) ? h("b", partOf(series)) : partOf(series)),
+  ];
   return card(
     [groupName(cases[0], "part")],
     parts.length > 0 && [
@@ -43,19 +41,19 @@ function layerCard(run, cases) {
     table(
       [...parts, ...cases.filter((series) => !inLayer(series))],
       [
-        ["Part", "word", (series) => caseInRun(series, run, isChain(series) ? h("b", partOf(series)) : partOf(series))],
+        ["Part", "word", name],
         [
           "",
-          "wide",
+          "wide.optional",
           (series) => (inLayer(series) ? bar(time(series) / longest, paint(series)) : h("small.muted", beside(series))),
         ],
         ["Time", "number", (series) => formatTime(time(series))],
-        ["Share", "number", (series) => inLayer(series) && `${((100 * time(series)) / sum).toFixed(1)}%`],
-        ["Rate", "number.optional", rate],
+        ["Share", "number", (series) => inLayer(series) && formatShare(time(series) / sum)],
+        ["Rate", "number.wraps", (series) => rateOf(series, run)],
       ],
       {style: "bars"},
     ),
-    parts.some((series) => series.isDisturbed(run)) && h("p.doubt", "A disturbed part puts every share in doubt."),
+    parts.some((series) => series.isDisturbed(run)) && sharesInDoubt(),
   );
 }
 

@@ -52,9 +52,10 @@ function whyMissing(series) {
 }
 
 function whyBroken(series) {
+  const run = brokenSince(series);
   return [
     series.problem(series.lastRun).message,
-    h("div.muted", "since ", runLink(brokenSince(series)), " ", revisionLink(brokenSince(series))),
+    h("div.muted", "since ", runLink(run), " ", revisionLink(run), commitTitle(run, run.machine.runs[run.index - 1])),
   ];
 }
 
@@ -73,7 +74,7 @@ function machineSection(found) {
   const {machine, open, accepted, broken, unconfirmed, doubtful, drifted, missing} = found;
   const latest = machine.runs.at(-1);
   const casesOf = (steps) => unique(steps.map((step) => step.series));
-  const slower = casesOf([...open, ...drifted]);
+  const slower = slowerCases(found);
   const folded = (items, caption, body) =>
     items.length > 0 && h("details", h("summary", `${caption} (${items.length})`), h("div.stack", body(items)));
   const young = machine.runs.length < data.runsNeeded;
@@ -127,10 +128,9 @@ const regressionsView = {
   title: "Regressions",
   controls: () => [searchBox()],
   content() {
-    const trouble = (found) => found.open.length + found.broken.length + found.drifted.length;
     const all = data.machines
       .map((machine) => findings(machine, searched(machine.cases)))
       .filter((found) => found.cases.length > 0);
-    return all.length > 0 ? all.sort((a, b) => trouble(b) - trouble(a)).map(machineSection) : nothingFound();
+    return all.length > 0 ? worstFirst(all).map(machineSection) : nothingFound();
   },
 };

@@ -1,7 +1,16 @@
 // One run: its cases, its context, and those panels for which it has cases.
 // A panel sorts the measured cases into groups, and makes a card of each.
 
-const kPanels = [layersPanel, shapesPanel, rooflinePanel, bandwidthPanel, strategyPanel, overlapPanel, sweepsPanel];
+const kPanels = [
+  layersPanel,
+  shapesPanel,
+  rooflinePanel,
+  bandwidthPanel,
+  strategyPanel,
+  overlapPanel,
+  replayPanel,
+  sweepsPanel,
+];
 
 const shownRun = () => chosenRun("run", chosenMachine().runs) ?? chosenMachine().runs.at(-1);
 
@@ -16,7 +25,7 @@ function caseTable(run, cases) {
       cases,
       [
         ["Case", "wide", (series) => [caseInRun(series, run), h("div", h("small", remarkOn(series, run)))]],
-        ["Time", "number", (series) => formatTime(series.value(kTime, run))],
+        ["Time", "number", (series) => [formatTime(series.value(kTime, run)), h("small.phone", rateOf(series, run))]],
         ...counters.map((name) => [
           name,
           name === chosen("metric") ? "number" : "number.optional",
@@ -33,9 +42,10 @@ function contextCard(run) {
     `ceiling ${name}`,
     [formatNumber(rate), caveatMark(caveat ? [caveat] : [])],
   ]);
+  const revision = [revisionLink(run), commitTitle(run)];
   return card(
     "",
-    factsTable([["file", run.file], ["date", run.date], ["revision", revisionLink(run)], ...run.facts, ...ceilings]),
+    factsTable([["file", run.file], ["date", run.date], ["revision", revision], ...run.facts, ...ceilings]),
   );
 }
 
@@ -43,7 +53,11 @@ function panelTabs(run, cases) {
   const measured = cases.filter((series) => series.value(kTime, run) !== null);
   const drawn = kPanels.map((panel) => {
     const groups = panel.groups(run, measured);
-    const body = () => [note(panel.help), cardGrid(groups, (group) => panel.card(run, group, groups))];
+    const body = () => [
+      note(panel.help),
+      panel.lead?.(run, groups),
+      cardGrid(groups, (group) => panel.card(run, group, groups), panel.layout),
+    ];
     return groups.length > 0 && {...panel, body};
   });
   return [
@@ -81,7 +95,7 @@ const runView = {
     return [
       note(
         counted(cases.length, "case"),
-        run.revision ? [" at ", revisionLink(run)] : null,
+        run.revision ? [" at ", revisionLink(run), commitTitle(run)] : null,
         failed > 0 && h("b.slower", ` · ${failed} failed`),
         disturbed > 0 && h("b.doubt", ` · ${disturbed} disturbed (× in charts)`),
         !run.complete && h("b.doubt", " · the run ended early"),

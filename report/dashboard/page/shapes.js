@@ -1,23 +1,43 @@
-// The shapes that --suggest raced against a model's own, the fastest first.
+// The shapes that --suggest raced against a model's own: in a whole forward pass, then part by part.
 
-const kSuggestionGain = "speedup_over_original";
-const kOverrides = ["hidden", "heads", "kv_heads", "head_dim", "ffn", "vocab", "layers", "experts", "top_k"];
+const shapeText = (series) => overridesOf(series).map((entry) => entry.join(":")).join(" ") || "the model’s own";
 
-const isSuggestion = (series, run) => series.value(kSuggestionGain, run) !== null;
+function passCell(pass) {
+  if (!Number.isFinite(pass?.speedup)) return "";
+  const text = `${pass.speedup.toFixed(3)}×`;
+  if (pass.isNoise) return h("span.muted", `~${text}`);
+  return h(pass.speedup === 1 ? "span.muted" : `b.${toneOf(1 / pass.speedup)}`, text);
+}
 
-function shapesCard(run, cases) {
+function rankingCard({originals, layers, isWhole, shapes}) {
+  const part = ({original, candidate, gain}) => caseLink(candidate, `${partOf(original)}\u00a0${gain.toFixed(2)}×`);
+  const subject = ({rows, doubt, changed}) => [
+    h("div", shapeText(rows[0])),
+    doubt ? h("small.doubt", `not ranked: ${doubt}`) : h("small.muted.optional", joined(changed.map(part), ", ")),
+  ];
+  const columns = [
+    ["Shape", "wide", subject],
+    ["Forward pass", "number.wraps", ({withCore}) => passCell(withCore)],
+    ["Without attention core", "number.wraps", ({withoutCore}) => passCell(withoutCore)],
+  ];
+  const scope = isWhole
+    ? `A forward pass of ${counted(layers, "layer")} and the logits.`
+    : `Only the ${counted(originals.length, "part")} measured, in ${counted(layers, "layer")}.`;
+  return card(
+    [groupName(originals[0], "part")],
+    note(scope, " A ~ marks a change within the noise. The attention core is what FlashAttention replaces."),
+    table(shapes, columns, {style: "ranking"}),
+  );
+}
+
+function partRaceCard(run, cases) {
   const gain = (series) => (series.isDisturbed(run) ? 0 : series.value(kSuggestionGain, run));
-  const shape = (series) =>
-    kOverrides
-      .filter((key) => series.keys.has(key))
-      .map((key) => `${key}:${series.keys.get(key)}`)
-      .join(" ");
   return card(
     [groupName(cases[0], ...kOverrides)],
     table(
       [...cases].sort((a, b) => gain(b) - gain(a)),
       [
-        ["Shape", "wide", (series) => caseInRun(series, run, shape(series) || "the model’s own")],
+        ["Shape", "wide", (series) => caseInRun(series, run, shapeText(series))],
         ["Time", "number", (series) => formatTime(series.value(kTime, run))],
         ["Speed-up", "number", (series) => speedup(series, run, kSuggestionGain)],
       ],
@@ -29,10 +49,20 @@ function shapesCard(run, cases) {
 const shapesPanel = {
   id: "shapes",
   title: "Suggested shapes",
-  help: "Each speed-up is that of one part, not of the model, in a race against the original shape.",
+  help: "Shapes with about as many parameters, by their speed-up over the original.",
   groups(run, cases) {
     const suggested = cases.filter((series) => isSuggestion(series, run));
     return [...groupBy(suggested, (series) => series.keysWithout(...kOverrides)).values()];
   },
-  card: shapesCard,
+  card: partRaceCard,
+  // A search chooses among the rankings, but takes no part out of a pass.
+  lead(run, groups) {
+    const found = new Set(groups.flat());
+    const isFound = ({rows}) => rows.some((series) => found.has(series));
+    return [
+      rankings(run).filter(({shapes}) => shapes.some(isFound)).map(rankingCard),
+      h("h2", "Part by part"),
+      note("Each speed-up here is that of one call, whatever the number of layers."),
+    ];
+  },
 };

@@ -12,7 +12,8 @@ const linkToRun = (run) => linkTo({view: "run", machine: run.machine.name, run: 
 const linkToComparison = (before, after) => linkTo({view: "compare", old: before.file, new: after.file});
 
 const chosenRun = (key, runs) => runs.find((run) => run.file === chosen(key));
-const chosenMachine = () => data.machines.find((machine) => machine.name === chosen("machine")) ?? data.machines[0];
+const chosenMachine = () =>
+  data.machines.find((machine) => machine.name === chosen("machine")) ?? machineFindings[0].machine;
 const chosenAmong = (key, values) => (values.includes(chosen(key)) ? chosen(key) : values[0]);
 const searched = (cases) => {
   const search = chosen("search");

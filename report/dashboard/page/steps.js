@@ -1,16 +1,16 @@
 // Cards of cases whose level changed.
 
 function placeOf(series, step) {
-  const run = series.machine.runs[step.run];
-  return run.revision ? revisionLink(run) : runLink(run);
+  const [before, run] = [series.machine.runs[step.previous], series.machine.runs[step.run]];
+  return run.revision ? [revisionLink(run), commitTitle(run, before)] : runLink(run);
 }
 
-function stepTable(steps, tone) {
-  const worstFirst = [...steps].sort((a, b) => Math.abs(Math.log(b.ratio)) - Math.abs(Math.log(a.ratio)));
+function stepTable(steps, tone, remark = () => null) {
+  const largestFirst = [...steps].sort((a, b) => Math.abs(Math.log(b.ratio)) - Math.abs(Math.log(a.ratio)));
   const subject = (step) => [
     caseLink(step.series),
     step.workChanged && h("span.doubt", " (its work changed too)"),
-    step.reason ? h("div", h("span.muted", "since ", placeOf(step.series, step), ", accepted: "), step.reason) : null,
+    remark(step),
   ];
   const columns = [
     ["", "wide", subject],
@@ -18,7 +18,7 @@ function stepTable(steps, tone) {
     ["", "number.optional", (step) => `${formatTime(step.before)} → ${formatTime(step.before * step.ratio)}`],
     ["", "number", (step) => change(step.ratio, tone)],
   ];
-  return table(worstFirst, columns, {size: 6});
+  return table(largestFirst, columns, {size: 6});
 }
 
 const eventOf = (machine, step) =>
@@ -31,7 +31,7 @@ function whatElseChanged(machine, step) {
 
 function revisionRange(before, after) {
   if (before.revision === after.revision) return ["still at ", revisionLink(after)];
-  return [revisionLink(before), " → ", revisionLink(after)];
+  return [revisionLink(before), " → ", revisionLink(after), commitTitle(after)];
 }
 
 function eventCard(machine, steps, tone) {
@@ -60,5 +60,9 @@ function stepCards(machine, steps, tone) {
 
 function changeCard(changes, tone, what, remark) {
   const title = [h(`span.${tone}`, `${counted(changes.length, "case")} ${what}`), h("span.muted", ` · ${remark}`)];
-  return changes.length > 0 && card(title, stepTable(changes, tone));
+  // A drift has no single revision.
+  const since = (step) =>
+    what !== "drifted" &&
+    h("div", h("span.muted", "since ", placeOf(step.series, step), step.reason ? ", accepted: " : ""), step.reason);
+  return changes.length > 0 && card(title, stepTable(changes, tone, since));
 }

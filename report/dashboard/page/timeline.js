@@ -77,7 +77,7 @@ function historyChart(series, metric, size) {
     return {
       x: run.index,
       y,
-      tip: [describeRun(run), formatMetric(metric, y), series.label(run), spike],
+      tip: [describeRun(run), ...tipLines(run.title), formatMetric(metric, y), series.label(run), spike],
       href: linkToRun(run),
     };
   };

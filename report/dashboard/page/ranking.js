@@ -1,0 +1,87 @@
+// What a suggested shape gains in a whole forward pass, as in bench/layer/ranking.cpp. A test holds the two to the same
+// figures. Nothing here touches the page.
+
+const kSuggestionGain = "speedup_over_original";
+const kOverrides = ["hidden", "heads", "kv_heads", "head_dim", "ffn", "vocab", "layers", "experts", "top_k"];
+const kPartsOfAPass = 13; // with the logits, and without the dropout that only some models have
+
+const partOf = (series) => series.keys.get("part");
+const isChain = (series) => ["MHA", "FFN", "all"].includes(partOf(series));
+const inCore = (series) => /_(score|softmax|dropout|value)$/.test(partOf(series));
+const isSuggestion = (series, run) => series.value(kSuggestionGain, run) !== null;
+const overridesOf = (series) => [...series.keys].filter(([key]) => kOverrides.includes(key));
+
+// NaN if the file doesn't say.
+function layersOf(series, run) {
+  return Number(series.keys.get("layers") ?? new Map(run.facts).get(`models.${series.keys.get("model")}.layers`));
+}
+
+// A median's standard error is about the interquartile range over the root of the count.
+function varianceOf(series, run) {
+  const range = (series.value(kTime, run) * series.value("noise_pct", run)) / 100;
+  return range ** 2 / (series.value("samples", run) ?? 1);
+}
+
+// Over [{original, candidate, gain}]. A part without a candidate takes the original's time, in the shape's layers.
+function passSpeedup(run, parts, layersBefore, layersAfter) {
+  let [before, after, variance] = [0, 0, 0];
+  for (const {original, candidate, gain} of parts) {
+    const [old, now] = partOf(original) === "logits" ? [1, 1] : [layersBefore, layersAfter];
+    before += old * original.value(kTime, run);
+    after += (now * original.value(kTime, run)) / gain;
+    variance += candidate
+      ? old ** 2 * varianceOf(original, run) + now ** 2 * varianceOf(candidate, run)
+      : (old - now) ** 2 * varianceOf(original, run);
+  }
+  return {speedup: before / after, isNoise: variance > 0 && Math.abs(before - after) <= 2 * Math.sqrt(variance)};
+}
+
+function rankShape(run, originals, rows) {
+  const parts = originals.map((original) => {
+    const candidate = rows.find((series) => partOf(series) === partOf(original));
+    const ratio = candidate ? original.value(kTime, run) / candidate.value(kTime, run) : 1;
+    return {original, candidate, gain: candidate?.value(kSuggestionGain, run) ?? ratio};
+  });
+  const changed = parts.filter(({candidate}) => candidate);
+  const doubtOf = ({original, candidate}) => {
+    const problem = candidate.problem(run);
+    if (problem) return `${partOf(original)} ${problem.failed ? "failed" : "was skipped"}: ${problem.message}`;
+    return (original.isDisturbed(run) || candidate.isDisturbed(run)) && `${partOf(original)} was disturbed`;
+  };
+  const doubt = changed.map(doubtOf).find(Boolean);
+  if (doubt) return {rows, doubt};
+  const layers = [originals[0], rows[0]].map((series) => layersOf(series, run));
+  const outsideCore = parts.filter(({original}) => !inCore(original));
+  const [withCore, withoutCore] = [parts, outsideCore].map((some) => passSpeedup(run, some, ...layers));
+  return {rows, changed, withCore, withoutCore};
+}
+
+// {originals, layers, isWhole, shapes} for each shape that was raced against others; its best rival comes first.
+function rankings(run) {
+  const parts = run.machine.cases.filter(
+    (series) => series.family === "Layer" && partOf(series) && !isChain(series) && series.isIn(run),
+  );
+  const shapeOf = (series) => series.keysWithout("part");
+  const rowsOfShape = groupBy(parts, shapeOf);
+  const isOriginal = (series) => series.value(kTime, run) !== null && !isSuggestion(series, run);
+  // A row that failed has no speed-up to tell by.
+  const isCandidate = (series) =>
+    isSuggestion(series, run) || (series.problem(run) && !rowsOfShape.get(shapeOf(series)).some(isOriginal));
+  // A file has each original right before its candidates.
+  const races = [...groupBy(parts, (series) => series.keysWithout(...kOverrides)).values()].flatMap((rivals) =>
+    rivals.flatMap((candidate, i) => {
+      const original = rivals.slice(0, i).findLast(isOriginal) ?? rivals.find(isOriginal);
+      return original && isCandidate(candidate) ? [{original, candidate}] : [];
+    }),
+  );
+  return [...groupBy(races, ({original}) => shapeOf(original))]
+    .map(([shape, own]) => {
+      const originals = rowsOfShape.get(shape).filter(isOriginal);
+      const shapes = unique(own.map(({candidate}) => shapeOf(candidate)))
+        .map((other) => rankShape(run, originals, rowsOfShape.get(other)))
+        .sort((a, b) => (b.withCore?.speedup ?? 0) - (a.withCore?.speedup ?? 0));
+      const isWhole = originals.filter((series) => partOf(series) !== "MHA_dropout").length === kPartsOfAPass;
+      return {originals, layers: layersOf(originals[0], run), isWhole, shapes};
+    })
+    .filter(({layers}) => layers > 0);
+}
