@@ -134,7 +134,7 @@ def test_shapes_lead_with_their_gain_in_a_forward_pass(browser, tmp_path):
         f"ffn:64 FFN_up 1.50× {1000 / 800:.3f}× {900 / 700:.3f}×",
         f"heads:2 MHA_score 5.00× {1000 / 920:.3f}× 1.000×",
         "ffn:80 FFN_up 1.01× ~1.006× ~1.007×",
-        f"hidden:96 layers:20 FFN_up 2.00×, logits 1.50× {1000 / (20 * 40 + 200):.3f}× {900 / (20 * 30 + 200):.3f}×",
+        f"hidden:96/layers:20 FFN_up 2.00×, logits 1.50× {1000 / (20 * 40 + 200):.3f}× {900 / (20 * 30 + 200):.3f}×",
         "heads:3 not ranked: MHA_score was disturbed",
         "vocab:64 not ranked: logits failed: no room",
     ]
@@ -153,20 +153,20 @@ def test_each_original_is_ranked_against_its_own_rivals(browser, tmp_path):
         }
     assert suggestions(browser, tmp_path, cases) == [
         f"ffn:64 FFN_up 2.00× {120 / 70:.3f}× {120 / 70:.3f}×",
-        f"ffn:64 layers:2 FFN_up 4.00× {40 / 25:.3f}× {40 / 25:.3f}×",
+        f"ffn:64/layers:2 FFN_up 4.00× {40 / 25:.3f}× {40 / 25:.3f}×",
     ]
 
 
 def test_the_page_ranks_shapes_as_bench_does(browser, bench, tmp_path):
-    shape = "--case=Layer/seq:8/hidden:128/heads:4/vocab:1001"
+    shape = "--case=Layer/seq:8/hidden:256/heads:4/vocab:1001"
     run = bench("--model=gpt2", "--suggest", shape, "--threads=1", *QUICK, f"--benchmark_out={tmp_path}/run.json")
     assert run.status == 0, run.err
     printed = re.findall(r"(\d+\.\d{3})x[ ~]+(\d+\.\d{3})x", run.out.partition("Suggestions")[2])
-    if not printed and "disturbed" in run.out:
+    if "No suggestions" in run.out and "disturbed" in run.out:
         pytest.skip("every shape was disturbed")
     browser.open(page_of(tmp_path / "run.json"), panel="shapes")
     shown = re.findall(r"(\d+\.\d{3})×", browser.texts(".ranking")[0])
-    assert "A forward pass of 12 layers and the logits." in browser.texts(".card")[0]
+    assert "Against a forward pass of 12 layers and the logits." in browser.texts(".card")[0]
     assert [float(text) for text in shown] == pytest.approx([float(x) for pair in printed for x in pair], abs=0.0015)
 
 

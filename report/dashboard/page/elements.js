@@ -40,7 +40,7 @@ const legend = (entries) =>
   );
 const bar = (share, colour, title) => h("div.bar", {style: `width: ${100 * share}%; --colour: ${colour}`, title});
 
-const breakable = (name) => name.split(/(?<=[._])/).map((part) => [part, h("wbr")]);
+const breakable = (name) => name.split(/(?<=[._/])/).map((part) => [part, h("wbr")]);
 
 // A family and keys, which may wrap after each slash.
 const caseName = (family, keys) => [h("b", family), keys.map((key) => [h("span.muted", "/"), h("wbr"), key])];

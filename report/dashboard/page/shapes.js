@@ -1,6 +1,10 @@
 // The shapes that --suggest raced against a model's own: in a whole forward pass, then part by part.
 
-const shapeText = (series) => overridesOf(series).map((entry) => entry.join(":")).join(" ") || "the model’s own";
+// As it is pasted into a pattern.
+function shapeText(series) {
+  const keys = overridesOf(series).map((entry) => entry.join(":"));
+  return keys.length > 0 ? breakable(keys.join("/")) : "the model’s own";
+}
 
 function passCell(pass) {
   if (!Number.isFinite(pass?.speedup)) return "";
@@ -21,7 +25,7 @@ function rankingCard({originals, layers, isWhole, shapes}) {
     ["Without attention core", "number.wraps", ({withoutCore}) => passCell(withoutCore)],
   ];
   const scope = isWhole
-    ? `A forward pass of ${counted(layers, "layer")} and the logits.`
+    ? `Against a forward pass of ${counted(layers, "layer")} and the logits.`
     : `Only the ${counted(originals.length, "part")} measured, in ${counted(layers, "layer")}.`;
   return card(
     [groupName(originals[0], "part")],

@@ -8,7 +8,7 @@ function runAxis(runs) {
   const oneDay = runs.every((run) => formatDay(run) === formatDay(first));
   const label = (index) => {
     const run = first.machine.runs[index];
-    return (oneDay ? formatMoment(run).slice(11) : formatDay(run)) || `run ${index + 1}`;
+    return (oneDay ? minuteOf(run).slice(11) : formatDay(run)) || `run ${index + 1}`;
   };
   const afterBuildTicks = (scale) => {
     const stride = Math.ceil(runs.length / Math.max(2, Math.floor(scale.chart.width / 130)));
