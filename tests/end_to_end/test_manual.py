@@ -34,8 +34,21 @@ FLAGS_ONLY = {
     r"^(?:\.\./)?scripts/run(.*)": r"./bench\1 --describe",
 }
 
-# For a command that is sized for a GPU, but whose result a later one reads.
-SMALLER = {r"size:1G": "size:1K"}
+# The same cases at sizes that cost the test little. A command that one of these changes is run, whatever its own size.
+TINY_GPT = "/seq:8/hidden:192/vocab:501/cache:warm"
+SMALLER = {
+    r"size:1G": "size:1K",
+    r"--model=gpt2(?!.*--case)": rf"\g<0> --case=Layer{TINY_GPT}",
+    r"(?<=--case=Layer/part:all)": TINY_GPT,
+    r"config\.json(?!.*--case)": r"\g<0> --case=Layer/seq:8/cache:warm",
+    r"(?<=--benchmark_filter=FFN)": " --suite=smoke",
+    r"\b(m|rows|outer|inner|hidden|tokens):(512|1K)(?=[/ ]|$)": r"\1:64",  # also in a line for accepted.txt
+    r"tokens:(64,512,2K|16,1K)": "tokens:16",
+    r"size:1K\.\.4M": "size:1K..16K",
+    r"AllReduce/size:1M": "AllReduce/size:1K",
+    r"m:128\.\.1Kx2/n:=m/k:=m": "m:16..64x2/n:=m/k:=m/cache:warm",
+    r"--case=(Copy|RmsNorm|AllGatherGemm|Gemm(?=/m:\d+/n:=))/[^ ;]+": r"\g<0>/cache:warm",
+}
 
 QUICK_AND_STEADY = {
     r"mpirun -n \d+": "mpirun -n 2",
@@ -49,6 +62,7 @@ QUICK_AND_STEADY = {
     r"(--require='[^']*<=?) *[\d.]+": r"\g<1>1e12",
 }
 
+SLOWDOWN = "ONEDNN_MAX_CPU_ISA"  # stands in for a bad commit, but doesn't slow every processor
 PLAIN_BENCH = r"(\w+=\S+ )*(mpirun [^|;>]* )?\S*\bbench( [^|;>]*)?"
 MOST_FLOPS, MOST_BYTES = 1e10, 5e8  # of one call of all a command's cases
 CONFIG = {"model_type": "llama", "hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 688}
@@ -95,6 +109,14 @@ def forget_caveats(file):
         file.write_text(json.dumps(run))
 
 
+def fix_times(file):
+    """The tutorial's history has one step, where the slowdown starts, whatever this machine has measured."""
+    run = json.loads(file.read_text())
+    time = 200 if SLOWDOWN in run["context"]["environment"] else 100
+    run["benchmarks"] = [row | {"real_time": time} for row in run["benchmarks"]]
+    file.write_text(json.dumps(run))
+
+
 @dataclass
 class Reader:
     """Types a page's commands."""
@@ -111,6 +133,9 @@ class Reader:
         self.folder = Path((self.home / ".folder").read_text().strip())
         for file in self.folder.glob("*.json"):
             forget_caveats(file)
+        for file in self.folder.glob("runs/*.json"):
+            forget_caveats(file)
+            fix_times(file)
         return run
 
     def is_sized_for_a_gpu(self, text):
@@ -133,7 +158,9 @@ class Reader:
         smaller = substituted(text, SMALLER)
         if measures and command.status == 0 and self.is_sized_for_a_gpu(text) and smaller == text:
             return "described: sized for a GPU"
-        self.type(substituted(smaller, QUICK_AND_STEADY), command.status)
+        within_the_threshold = "bench-report ab" in text and SLOWDOWN in text
+        status = 0 if within_the_threshold else command.status
+        self.type(substituted(smaller, QUICK_AND_STEADY), status)
         return "run"
 
 
@@ -155,7 +182,8 @@ def read(tmp_path):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands_in(page.read_text())], ids=lambda page: page.name)
 def test_a_pages_commands_exit_as_it_says(read, page):
-    read(page.read_text())  # asserts each status
+    outcomes = read(page.read_text())  # asserts each status
+    assert page.name != "tutorial.md" or set(outcomes) == {"run"}
 
 
 @pytest.mark.parametrize(
