@@ -29,8 +29,9 @@ add_precompiled_headers(standard_pch)
 add_subdirectory(common)
 add_subdirectory(kernels)
 add_subdirectory(bench families)  # build/bench is the executable
+add_subdirectory(library)
 add_subdirectory(report)
-use_precompiled_headers(standard_pch base harness program families bench report bench-report)
+use_precompiled_headers(standard_pch base harness program families bench layerbench report bench-report)
 # Last, when every file has its options.
 cmake_language(DEFER CALL compile_by_folder base harness program families report)
 include(cmake/Install.cmake)

@@ -11,6 +11,7 @@ dependencies:
   - git
   - benchmark=1.9
   - cli11
+  - dlpack
   - fmt=12
   - libboost-devel
   - libhwloc

@@ -7,6 +7,7 @@
 #include "bench/layer/layer.h"
 #include "bench/registry.h"
 #include "bench/replay/replay.h"
+#include "common/program/implementations.h"
 #include "kernels/enqueue.h"
 
 namespace layerbench {
@@ -33,7 +34,7 @@ Program layerbench_program() {
                   .library_versions = kernels::library_versions,
                   .features = {make_model_feature(), replay::make_trace_feature()}};
   for (const Registration& each : registrations()) {
-    program.families.push_back(each.family);
+    program.families.push_back(with_impl_key(each.family));
     program.manuals[each.family.name] = {each.summary, each.work, each.example};
     const auto add_to = [&](const char* suite, const Strings& patterns) {
       for (const std::string& keys : patterns) program.suites[suite] += fmt::format("{}/{}\n", each.family.name, keys);

@@ -16,3 +16,8 @@ if(LAYERBENCH_WERROR)
   list(APPEND warnings -Werror)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+
+# The same objects go into the executables and into liblayerbench.so. CMake's own switch would give the two kinds of
+# target different flags, and so different precompiled headers.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fPIC;-fno-semantic-interposition;-fvisibility-inlines-hidden>"
+                    $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fPIC>)

@@ -21,10 +21,11 @@ add_library(harness STATIC
   comm/attendance.cpp comm/group.cpp comm/groups.cpp comm/launcher.cpp comm/lockstep.cpp comm/mpirun_deadline.cpp
   comm/placement.cpp comm/roll_call.cpp comm/world.cpp
   device/host.cpp device/open.cpp device/topology.cpp
+  harness/audit.cpp harness/implementation.cpp harness/mismatches.cpp
   harness/buffers.cpp harness/checker.cpp harness/contention.cpp harness/dataflow.cpp harness/harness.cpp
   harness/prepared_case.cpp harness/sampler.cpp harness/step_runner.cpp harness/streams.cpp harness/tensor.cpp
   harness/timer.cpp harness/timeline.cpp harness/turns.cpp harness/workload.cpp results/row.cpp)
-target_include_directories(harness SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})
+target_include_directories(harness SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR} PRIVATE ${HWLOC_INCLUDE_DIR})
 target_link_libraries(harness PUBLIC base PRIVATE ${HWLOC_LIBRARY})
 optimise_fully(base/dtype.cpp comm/mpi_group.cpp comm/mpi_sums.cpp device/cpu/cpu_stream.cpp harness/checker.cpp
                harness/timer.cpp)
@@ -53,8 +54,9 @@ endif()
 add_library(program STATIC
   harness/ceilings.cpp harness/counters.cpp harness/fixture.cpp harness/session.cpp
   program/conclusion.cpp program/console.cpp program/family_help.cpp program/marks.cpp program/sections.cpp
+  program/crash.cpp program/implementations.cpp program/restart.cpp
   program/description.cpp program/early_end.cpp program/environment.cpp program/interruption.cpp program/measure.cpp
   program/options.cpp program/program.cpp program/progress.cpp program/run_context.cpp program/selection.cpp
   program/watchdog.cpp
   results/csv.cpp results/json.cpp results/recorder.cpp results/side_by_side.cpp results/table.cpp results/view.cpp)
-target_link_libraries(program PUBLIC harness PRIVATE benchmark::benchmark Threads::Threads)
+target_link_libraries(program PUBLIC harness PRIVATE benchmark::benchmark Threads::Threads ${CMAKE_DL_LIBS})

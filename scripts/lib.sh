@@ -4,7 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/layerbench
 
-build_packages=(g++ cmake ninja-build ccache git libbenchmark-dev libfmt-dev libhwloc-dev libcli11-dev
+build_packages=(g++ cmake ninja-build ccache git libbenchmark-dev libfmt-dev libhwloc-dev libcli11-dev libdlpack-dev
   libdnnl-dev libhwy-dev libopenmpi-dev openmpi-bin zlib1g-dev libpcre2-dev rapidjson-dev libboost-dev libjs-chart.js)
 test_packages=(libgtest-dev libgmock-dev libboost-context-dev libbenchmark-tools python3-pytest python3-scipy dpkg-dev file
   iproute2 gdb patchelf)

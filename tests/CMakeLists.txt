@@ -77,6 +77,11 @@ if(HAVE_CUDA)
 
   add_executable(bench-emulated support/emulated_main.cpp)
   target_link_libraries(bench-emulated PRIVATE all_families emulated_gpu)
+  set_target_properties(bench-emulated PROPERTIES ENABLE_EXPORTS ON)  # for plug-ins, which then run on the emulator too
+
+  add_library(emulated_library SHARED ../library/entry.cpp ../library/family.cpp)
+  target_compile_definitions(emulated_library PRIVATE LAYERBENCH_EMULATED)
+  target_link_libraries(emulated_library PRIVATE all_families emulated_gpu)
 
   file(GLOB emulated_rank_tests CONFIGURE_DEPENDS ranks/emulated/*.cpp)
   add_executable(emulated_device_tests ${emulated_rank_tests})

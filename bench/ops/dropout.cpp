@@ -1,5 +1,7 @@
 #include "kernels/dropout.h"
 
+#include <cmath>
+
 #include <fmt/core.h>
 
 #include "bench/ops/ops.h"
@@ -9,6 +11,45 @@
 #include "kernels/reference/rows.h"
 
 namespace layerbench {
+namespace {
+
+// Of `count` independent events of that chance. By Bernstein's inequality, chance fails this once in 10^12 times.
+void require_plausible(const char* what, Index found, Index count, double chance) {
+  constexpr double kLogOdds = 28.4;
+  const double mean = chance * static_cast<double>(count);
+  const double slack = 2 * kLogOdds / 3 + std::sqrt(2 * kLogOdds * mean * (1 - chance)) +
+                       0x1p-16 * static_cast<double>(count);  // p in 16 bits
+  if (std::abs(static_cast<double>(found) - mean) <= slack) return;
+  throw WrongResult(fmt::format("wrong result: in mask, {} of {} {}, and chance gives {:.0f} +- {:.0f}", found, count,
+                                what, mean, slack));
+}
+
+// The share that is dropped, and that neighbours are drawn apart. The pairs don't overlap.
+void require_random(Checker& c, const Tensor& mask, double p) {
+  constexpr Index kMostPerSide = 512;
+  std::array<Index, 3> found{};
+  Index blocks = 0;
+  const Index down = mask.rows > 1 ? 1 : 0;
+  const Index right = mask.cols > 1 ? 1 : 0;
+  const std::vector<Index> cols =
+      c.sample(mask.cols >> right, kMostPerSide * kMostPerSide / std::min(kMostPerSide, mask.rows));
+  for (const Index pair : c.sample(mask.rows >> down, kMostPerSide)) {
+    for (const Index col : cols) {
+      const auto at = [&](Index below, Index beside) {
+        return c.at(mask, (pair << down) + below, (col << right) + beside);
+      };
+      found[0] += at(0, 0) == 0 ? 1 : 0;
+      found[1] += at(0, 0) != at(0, right) ? 1 : 0;
+      found[2] += at(0, 0) != at(down, 0) ? 1 : 0;
+      ++blocks;
+    }
+  }
+  require_plausible("elements are dropped", found[0], blocks, p);
+  require_plausible("neighbours in a row differ", found[1], blocks * right, 2 * p * (1 - p));
+  require_plausible("neighbours in a column differ", found[2], blocks * down, 2 * p * (1 - p));
+}
+
+}  // namespace
 
 // A bias comes with a residual. At p = 0 nothing is drawn and there is no mask, as in a model without dropout.
 Tensor ops::bias_dropout_add(Workload& w, const Tensor& x, const Tensor& bias, const Tensor& residual, double p) {
@@ -21,15 +62,21 @@ Tensor ops::bias_dropout_add(Workload& w, const Tensor& x, const Tensor& bias, c
   };
   const auto check = [=](Checker& c) {
     const reference::DropoutMask expected{p, kDropoutKey};
-    if (mask) {
-      c.expect_each(mask,
-                    [&](Index row, Index col) { return Expected{expected.keeps(row * x.cols + col) ? 1.0 : 0.0}; });
+    // Another's generator gives another mask.
+    const bool has_own_mask = mask && c.judges_another();
+    const auto keeps = [&](Index row, Index col) {
+      return has_own_mask ? c.at(mask, row, col) != 0 : expected.keeps(row * x.cols + col);
+    };
+    if (has_own_mask) {
+      require_random(c, mask, p);
+    } else if (mask) {
+      c.expect_each(mask, [&](Index row, Index col) { return Expected{keeps(row, col) ? 1.0 : 0.0}; });
     }
     c.expect_each(y, [&](Index row, Index col) {
       const Expected input{c.at(x, row, col)};
-      if (!residual) return expected.apply(row * x.cols + col, input);
-      const Expected dropped = expected.apply(row * x.cols + col, reference::add(input, {c.at(bias, 0, col)}));
-      return reference::add(dropped, {c.at(residual, row, col)});
+      const Expected biased = bias ? reference::add(input, {c.at(bias, 0, col)}) : input;
+      const Expected dropped = keeps(row, col) ? expected.kept(biased) : Expected{0};
+      return residual ? reference::add(dropped, {c.at(residual, row, col)}) : dropped;
     });
   };
   w.add({.reads = {x, bias, residual},

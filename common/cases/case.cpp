@@ -31,6 +31,12 @@ bool Case::has(std::string_view key) const {
   return std::any_of(family_->keys.begin(), family_->keys.end(), [&](const Key& known) { return known.name == key; });
 }
 
+Case Case::own() const {
+  Case ours = *this;
+  if (has("impl")) ours.set("impl", std::string(kOwn));
+  return ours;
+}
+
 Index Case::size(std::string_view key) const { return parse_number<Index>(text(key)).value(); }
 
 double Case::number(std::string_view key) const { return parse_number<double>(text(key)).value(); }

@@ -16,6 +16,9 @@ class Workload;
 // What Google Benchmark appends to the name of a case.
 inline constexpr std::string_view kManualTime = "/manual_time";
 
+// The value of `impl` for our own kernels.
+inline constexpr std::string_view kOwn = "own";
+
 // How a family's cases divide the ranks: not at all, into groups of `ranks`, or into groups of `tp` and so many as
 // `dp`.
 enum class Parallelism { none, groups, tensor, tensor_and_data };
@@ -74,6 +77,10 @@ class Case {
   DType dtype() const { return choice<DType>("dtype"); }
   bool cold_cache() const { return text("cache") == "cold"; }
   bool graph_launch() const { return text("launch") == "graph"; }
+
+  // Whether `impl` names a kernel that is not ours, and the same case with ours.
+  bool is_anothers() const { return has("impl") && text("impl") != kOwn; }
+  Case own() const;
 
   void set(std::string_view key, std::string value) { values_[position(key)] = std::move(value); }
 

@@ -15,7 +15,9 @@ class MpiWorld final : public World {
  public:
   MpiWorld() {
     int provided = 0;
-    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);  // the transfer stream calls it too
+    MPI_Initialized(&was_started_);  // by a Python script's mpi4py, say
+    if (was_started_ == 0)
+      MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);  // the transfer stream calls it too
     MPI_Comm_rank(MPI_COMM_WORLD, &launcher_rank_);
     MPI_Comm_size(MPI_COMM_WORLD, &size_);
 
@@ -26,7 +28,9 @@ class MpiWorld final : public World {
     MPI_Comm_split(MPI_COMM_WORLD, 0, node_, &by_node_);  // ties keep their order
     MPI_Comm_rank(by_node_, &rank_);
   }
-  ~MpiWorld() override { MPI_Finalize(); }
+  ~MpiWorld() override {
+    if (was_started_ == 0) MPI_Finalize();
+  }
   MpiWorld(const MpiWorld&) = delete;
   MpiWorld& operator=(const MpiWorld&) = delete;
 
@@ -64,6 +68,7 @@ class MpiWorld final : public World {
   }
 
   MPI_Comm by_node_ = MPI_COMM_NULL;
+  int was_started_ = 0;
   int launcher_rank_ = 0;
   int rank_ = 0;
   int size_ = 1;

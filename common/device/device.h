@@ -103,6 +103,7 @@ struct DeviceInfo {
   Versions versions;
   int compute_capability = 0;  // of a GPU: 90 for 9.0
   bool is_exclusive = false;   // no other process can open it meanwhile
+  int ordinal = 0;             // among the GPUs that the process sees
 };
 
 struct Clock {
@@ -121,6 +122,9 @@ class Device {
 
   // For copies, flags and collectives only. It goes first where it can.
   virtual Stream& transfer_stream() = 0;
+
+  // Waits for the work of all streams, also of those that are not ours.
+  virtual void synchronize() {}
 
   virtual std::unique_ptr<Event> make_event(bool timed) = 0;
 
@@ -149,5 +153,8 @@ struct GpuCount {
   bool hidden_by_user = false;
 };
 GpuCount count_cuda_devices();
+
+// Makes the second of two native streams wait for the work that the first has now. Returns whether that worked.
+bool order_cuda_streams(void* first, void* second);
 
 }  // namespace layerbench

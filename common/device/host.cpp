@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -113,6 +114,12 @@ std::map<std::string, double> seconds_without_a_core(const std::string& root) {
     seconds[thread.path().filename()] = waiting / 1e9;
   }
   return seconds;
+}
+
+Index page_faults() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_minflt;
 }
 
 Index available_memory(const std::string& root) {

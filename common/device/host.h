@@ -25,6 +25,9 @@ double cpu_quota(const std::string& root = "");
 // By thread of this process: how long it has been ready to run, but without a core.
 std::map<std::string, double> seconds_without_a_core(const std::string& root = "");
 
+// Of this process, so far.
+Index page_faults();
+
 // Without swapping, and within the control group's limit.
 Index available_memory(const std::string& root = "");
 

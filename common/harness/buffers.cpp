@@ -1,6 +1,8 @@
 #include "common/harness/buffers.h"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 namespace layerbench {
 namespace {
@@ -55,6 +57,14 @@ Rotation Rotation::of(const Dataflow& dataflow, Index cache_bytes, int most_sets
   return {.sets = most_sets, .eviction_bytes = eviction_bytes};
 }
 
+Rotation Rotation::renewing(const Workload& workload, Index warm_bytes, int most_sets) const {
+  Rotation result = *this;
+  result.renews_inputs = true;
+  result.sets =
+      static_cast<int>(std::clamp<Index>(warm_bytes / workload.memory_bytes(), sets, std::max(sets, most_sets)));
+  return result;
+}
+
 double Rotation::memory_bytes(const Dataflow& dataflow) const {
   auto total = static_cast<double>(eviction_bytes);
   for (const auto& declared : dataflow.workload().tensors()) {
@@ -65,7 +75,12 @@ double Rotation::memory_bytes(const Dataflow& dataflow) const {
 }
 
 Buffers::Buffers(Stream& stream, Dataflow dataflow, const Rotation& rotation, const Origin& origin)
-    : stream_(stream), dataflow_(std::move(dataflow)), rotation_(rotation), origin_(origin), sets_(rotation.sets) {
+    : stream_(stream),
+      dataflow_(std::move(dataflow)),
+      rotation_(rotation),
+      origin_(origin),
+      sets_(rotation.sets),
+      renewals_(rotation.sets) {
   for (const auto& declared : workload().tensors()) {
     const int owner = dataflow_.owner_of(declared.tensor.id);
     tensors_.push_back(owner == declared.tensor.id
@@ -84,19 +99,41 @@ Buffers::Buffers(Stream& stream, Dataflow dataflow, const Rotation& rotation, co
 }
 
 void Buffers::fill(const Workload::Declaration& declared) {
+  for (int set = 0; set < (declared.rotates() ? rotation_.sets : 1); ++set) fill(declared, set);
+}
+
+void Buffers::fill(const Workload::Declaration& declared, int set) {
   const Tensor& tensor = declared.tensor;
-  for (int set = 0; set < (declared.rotates() ? rotation_.sets : 1); ++set) {
-    std::byte* data = sets_[set][tensor];
-    if (origin_of(set).set != set) {
-      stream_.copy(data, sets_.front()[tensor], tensor.bytes());
-    } else if (declared.integer_at) {
-      std::vector<Index> values(tensor.count());
-      for (Index i = 0; i < tensor.count(); ++i) values[i] = declared.integer_at(i);
-      stream_.upload(data, values.data(), tensor.bytes());
-    } else {
-      stream_.fill(origin_of(set).fill(declared, data));
+  std::byte* data = sets_[set][tensor];
+  if (set > 0 && origin_of(set).set == 0) {
+    stream_.copy(data, sets_.front()[tensor], tensor.bytes());
+  } else if (declared.integer_at) {
+    std::vector<Index> values(tensor.count());
+    for (Index i = 0; i < tensor.count(); ++i) values[i] = declared.integer_at(i);
+    stream_.upload(data, values.data(), tensor.bytes());
+  } else {
+    stream_.fill(origin_of(set).fill(declared, data));
+  }
+}
+
+void Buffers::note_all_used() {
+  used_.resize(rotation_.renews_inputs ? sets_.size() : 0);
+  std::iota(used_.begin(), used_.end(), 0);
+}
+
+void Buffers::renew_used() {
+  for (const int set : std::exchange(used_, {})) {
+    ++renewals_[set];
+    for (const auto& declared : workload().tensors()) {
+      if (!declared.is_output() && !declared.integer_at) fill(declared, set);
     }
   }
+  used_.reserve(sets_.size());  // so that no timed call has to
+}
+
+void Buffers::renew_all() {
+  note_all_used();
+  renew_used();
 }
 
 void Buffers::reset_outputs() {
@@ -114,10 +151,15 @@ void Buffers::restore_updated() {
 }
 
 Origin Buffers::origin_of(int set) const {
-  return {origin_.seed, origin_.world_rank, workload().communicates() ? set : 0};
+  const bool differs = workload().communicates() || renewals_[set] > 0;
+  return {origin_.seed, origin_.world_rank, differs ? set + renewals_[set] * rotation_.sets : 0};
 }
 
-const BufferSet& Buffers::next_set() { return sets_[next_++ % sets_.size()]; }
+const BufferSet& Buffers::next_set() {
+  const std::size_t set = next_++ % sets_.size();
+  if (rotation_.renews_inputs) used_.push_back(static_cast<int>(set));
+  return sets_[set];
+}
 
 void Buffers::evict_if_needed() {
   if (zeros_) stream_.evict_with(zeros_.get(), rotation_.eviction_bytes);

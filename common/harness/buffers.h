@@ -30,9 +30,15 @@ struct Rotation {
   int sets = 1;
   Index eviction_bytes = 0;              // to read before each sample, where the sets alone are too small
   bool evicts_before_each_call = false;  // state doesn't rotate, so a second call in a sample would find it warm
+  bool renews_inputs = false;            // a set gets new values after each call on it
 
   // `cache_bytes` is what must be kept cold, or 0.
   static Rotation of(const Dataflow& dataflow, Index cache_bytes, int most_sets = kMaxSets);
+
+  // The same with renewed inputs. A sample can then have only a call for each set, so a warm case gets as many sets as
+  // stay in `warm_bytes`.
+  Rotation renewing(const Workload& workload, Index warm_bytes, int most_sets) const;
+
   double memory_bytes(const Dataflow& dataflow) const;
 };
 
@@ -55,10 +61,18 @@ class Buffers {
   // The set that has rested longest.
   const BufferSet& next_set();
 
+  // Where inputs are renewed: the sets that calls have used since the last renewal, and new values for those or for
+  // all.
+  const std::vector<int>& used_sets() const { return used_; }
+  void note_all_used();
+  void renew_used();
+  void renew_all();
+
   void evict_if_needed();
 
  private:
   void fill(const Workload::Declaration& declared);
+  void fill(const Workload::Declaration& declared, int set);
 
   Stream& stream_;
   Dataflow dataflow_;
@@ -68,6 +82,8 @@ class Buffers {
   Memory zeros_;
   std::vector<BufferSet> sets_;
   std::size_t next_ = 0;
+  std::vector<int> used_;
+  std::vector<int> renewals_;  // by set
 };
 
 }  // namespace layerbench

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "common/comm/lockstep.h"
@@ -42,8 +43,9 @@ void Checker::prepare_for(const Step& step) {
 void Checker::scan_with_guard(int id) {
   const Workload::Declaration& declared = workload_.tensors()[id];
   if (!declared.is_guarded()) return;
+  if (leeway_ && leeway_->most_per_side < kMaxCount) return;
   if (declared.role != Workload::Role::partial_output) scan(declared.tensor);
-  check_guard(declared.tensor);
+  if (!leeway_ || (*leeway_->given)[declared.tensor] == set_[declared.tensor]) check_guard(declared.tensor);
 }
 
 void Checker::check(const Step& step) {
@@ -52,6 +54,7 @@ void Checker::check(const Step& step) {
   for (const int id : step.touched()) is_declared_[id] = true;
   for (const int id : step.changed()) scan_with_guard(id);
   step.check(*this);
+  report_mismatches();
 }
 
 void Checker::check(const JointCheck& joint) {
@@ -115,6 +118,7 @@ std::vector<std::vector<Expected>> Checker::exchange(const std::vector<Expected>
 }
 
 std::vector<Index> Checker::sample(Index count, Index most) {
+  if (leeway_) most = std::min(most, leeway_->most_per_side);
   if (count <= most) {
     std::vector<Index> all(count);
     std::iota(all.begin(), all.end(), 0);
@@ -136,11 +140,23 @@ void Checker::expect(const Tensor& output, Index row, Index col, const Expected&
   const double value = at(output, row, col);
   // The smaller of the two, as the spacing halves below a power of two.
   const double magnitude = std::min(std::abs(value), std::abs(expected.value) + expected.error);
-  const double tolerance = expected.error + rounding_error(output.dtype, magnitude);
+  const double terms = std::max(std::abs(expected.value), expected.terms);
+  const double further =
+      leeway_ ? leeway_->roundings * std::max(terms * rounding_error(output.dtype, 1), rounding_error(output.dtype, 0))
+              : 0;
+  const double tolerance = expected.error + further + rounding_error(output.dtype, magnitude);
   // Worded so that a NaN anywhere, or an infinite tolerance, fails.
-  if (std::abs(value - expected.value) <= tolerance && std::isfinite(tolerance)) return;
-  fail(output, output.row_start(row) + col,
-       fmt::format("is {:.9g}, but the reference gives {:.9g} +- {:.2g}", value, expected.value, tolerance));
+  const bool is_right = std::abs(value - expected.value) <= tolerance && std::isfinite(tolerance);
+  const auto problem = [&] {
+    return fmt::format("is {:.9g}, but the reference gives {:.9g} +- {:.2g}", value, expected.value, tolerance);
+  };
+  if (!leeway_) return is_right ? void() : fail(output, output.row_start(row) + col, problem());
+
+  Mismatches& mismatches = mismatches_in(output);
+  mismatches.add(row, col, !is_right);
+  if (is_right) return;
+  mismatches.note_relative_error(std::abs(value - expected.value) / terms);
+  if (mismatches.wants_names()) mismatches.name(element_name(output, output.row_start(row) + col) + " " + problem());
 }
 
 std::vector<Index> Checker::sample_rows(const Tensor& tensor) {
@@ -170,16 +186,89 @@ void Checker::load(Window& window, const Tensor& tensor, Index first, Index most
   stream_.download(window.bytes.data(), set_[tensor] + bytes_of(tensor.dtype, first), std::ssize(window.bytes));
 }
 
-void Checker::scan(const Tensor& output) {
+// `next_wrong` gives a place in the window from `from` on, or its count.
+void Checker::find_all(const Tensor& tensor, const std::function<Index(const Window&, Index from)>& next_wrong,
+                       const std::function<std::string(const Window&, Index)>& problem) {
   Window window;
-  for (Index first = 0; first < output.count(); first += kScanElements) {
-    load(window, output, first, kScanElements);
-    const Index bad = find_invalid(output.dtype, window.bytes.data(), window.count);
-    if (bad == window.count) continue;
-    fail(output, first + bad,
-         is_poison(window.bytes.data() + bytes_of(output.dtype, bad), bytes_of(output.dtype, 1))
-             ? "was never written"
-             : fmt::format("is {}", decode(output.dtype, window.bytes.data(), bad)));
+  const auto is_faulty = [&] {
+    for (Index first = 0; first < tensor.count(); first += kScanElements) {
+      load(window, tensor, first, kScanElements);
+      if (next_wrong(window, 0) < window.count) return true;
+    }
+    return false;
+  };
+  if (!is_faulty()) return;
+  if (const Index first = next_wrong(window, 0); !leeway_) fail(tensor, window.first + first, problem(window, first));
+
+  Mismatches& mismatches = mismatches_in(tensor);
+  for (Index first = 0; first < tensor.count(); first += kScanElements) {
+    load(window, tensor, first, kScanElements);
+    for (Index i = 0, wrong = -1; i < window.count; ++i) {
+      if (wrong < i) wrong = next_wrong(window, i);
+      mismatches.add((first + i) / tensor.cols, (first + i) % tensor.cols, i == wrong);
+      if (i == wrong && mismatches.wants_names())
+        mismatches.name(element_name(tensor, first + i) + " " + problem(window, i));
+    }
+  }
+  report_mismatches();
+  throw WrongResult("wrong result: " + element_name(tensor, 0) + " and its neighbours change while they are checked");
+}
+
+void Checker::scan(const Tensor& output) {
+  const auto element_at = [&](const Window& window, Index i) {
+    return window.bytes.data() + bytes_of(output.dtype, i);
+  };
+  find_all(
+      output,
+      [&](const Window& window, Index from) {
+        return from + find_invalid(output.dtype, element_at(window, from), window.count - from);
+      },
+      [&](const Window& window, Index i) {
+        return is_poison(element_at(window, i), bytes_of(output.dtype, 1))
+                   ? "was never written"
+                   : fmt::format("is {}", decode(output.dtype, window.bytes.data(), i));
+      });
+}
+
+void Checker::require_intact_inputs() {
+  for (const Workload::Declaration& declared : workload_.tensors()) {
+    if (declared.is_output()) continue;
+    const Index size = size_of(declared.tensor.dtype);
+    const RandomFill fill = declared.integer_at ? RandomFill{} : origin_.fill(declared, nullptr);
+    const auto next_changed = [&](const Window& window, Index i) {
+      for (; i < window.count; ++i) {
+        Index found = 0;
+        std::memcpy(&found, &window.bytes[i * size], size);
+        if (found != (declared.integer_at ? declared.integer_at(window.first + i) : fill.bits_at(window.first + i)))
+          break;
+      }
+      return i;
+    };
+    find_all(declared.tensor, next_changed, [](const Window&, Index) { return "is an input, and was changed"; });
+  }
+}
+
+void Checker::require_poison(const std::string& otherwise) {
+  for (const Workload::Declaration& declared : workload_.tensors()) {
+    if (!declared.is_output()) continue;
+    const Index size = size_of(declared.tensor.dtype);
+    const auto next_written = [&](const Window& window, Index from) {
+      return (std::find_if(window.bytes.begin() + from * size, window.bytes.end(),
+                           [](std::byte byte) { return byte != kPoison; }) -
+              window.bytes.begin()) /
+             size;
+    };
+    find_all(declared.tensor, next_written, [&](const Window&, Index) { return otherwise; });
+  }
+}
+
+Mismatches& Checker::mismatches_in(const Tensor& tensor) {
+  return mismatches_.try_emplace(tensor.id, tensor.rows, tensor.cols).first->second;
+}
+
+void Checker::report_mismatches() const {
+  for (const auto& [id, mismatches] : mismatches_) {
+    if (!mismatches.empty()) throw WrongResult("wrong result: " + mismatches.text());
   }
 }
 
@@ -191,10 +280,13 @@ void Checker::check_guard(const Tensor& output) {
   }
 }
 
-void Checker::fail(const Tensor& output, Index index, const std::string& problem) const {
+std::string Checker::element_name(const Tensor& output, Index index) const {
   const Workload::Declaration& declared = workload_.tensors()[output.id];
-  const Index cols = declared.tensor.cols;
-  throw WrongResult(fmt::format("wrong result: {}[{}, {}] {}", declared.name, index / cols, index % cols, problem));
+  return fmt::format("{}[{}, {}]", declared.name, index / declared.tensor.cols, index % declared.tensor.cols);
+}
+
+void Checker::fail(const Tensor& output, Index index, const std::string& problem) const {
+  throw WrongResult(fmt::format("wrong result: {} {}", element_name(output, index), problem));
 }
 
 }  // namespace layerbench

@@ -7,6 +7,7 @@
 
 #include "common/harness/buffers.h"
 #include "common/harness/expected.h"
+#include "common/harness/mismatches.h"
 
 namespace layerbench {
 
@@ -20,6 +21,21 @@ class Checker {
 
   Checker(Stream& stream, const Workload& workload, const BufferSet& set, const Origin& origin,
           Lockstep* ranks = nullptr);
+
+  // For a kernel that is not ours. An error then also says which elements are wrong.
+  struct Leeway {
+    int roundings;           // of intermediate values, beyond those that the reference allows
+    const BufferSet* given;  // to the kernel: results that it has put elsewhere have no guard zone
+    Index most_per_side;     // for a quick look, which scans nothing
+  };
+  void judge_another(const Leeway& leeway) { leeway_ = leeway; }
+  bool judges_another() const { return leeway_.has_value(); }
+
+  // Each input is what it was filled with, bit for bit.
+  void require_intact_inputs();
+
+  // No output has been written since it was poisoned.
+  void require_poison(const std::string& otherwise);
 
   // Just before the step runs: poisons what it writes, and keeps a copy of what it updates.
   void prepare_for(const Step& step);
@@ -77,6 +93,11 @@ class Checker {
   double filled_by(const Origin& origin, const Tensor& input, Index row, Index col) const;
   void load(Window& window, const Tensor& tensor, Index first, Index most);
   void check_guard(const Tensor& output);
+  Mismatches& mismatches_in(const Tensor& tensor);
+  void report_mismatches() const;
+  void find_all(const Tensor& tensor, const std::function<Index(const Window&, Index from)>& next_wrong,
+                const std::function<std::string(const Window&, Index)>& problem);
+  std::string element_name(const Tensor& output, Index index) const;
   [[noreturn]] void fail(const Tensor& output, Index index, const std::string& problem) const;
 
   Stream& stream_;
@@ -88,6 +109,8 @@ class Checker {
   std::vector<bool> is_declared_;  // by tensor
   std::map<int, Window> before_;   // by tensor, whole
   std::uint64_t draws_ = 0;
+  std::optional<Leeway> leeway_;
+  std::map<int, Mismatches> mismatches_;        // by tensor; only with leeway
   std::vector<std::array<Window, 2>> windows_;  // by tensor; two, since a gate is read beside its value
 };
 

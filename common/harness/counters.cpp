@@ -115,8 +115,8 @@ Row measured_row(const Measurement& measurement, const Workload& workload, std::
       .timeline = measurement.timeline};
 }
 
-Counter speedup_over_original(const Measurement& candidate, const Measurement& baseline) {
-  return {"speedup_over_original", median(paired(baseline.series, candidate.series, std::divides{}))};
+double speedup_of(const Measurement& candidate, const Measurement& baseline) {
+  return median(paired(baseline.series, candidate.series, std::divides{}));
 }
 
 }  // namespace layerbench

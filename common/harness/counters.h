@@ -12,6 +12,6 @@ namespace layerbench {
 Row measured_row(const Measurement& measurement, const Workload& workload, std::optional<Roofline> roofline);
 
 // How many times faster a candidate is than the case that it was measured in alternation with.
-Counter speedup_over_original(const Measurement& candidate, const Measurement& baseline);
+double speedup_of(const Measurement& candidate, const Measurement& baseline);
 
 }  // namespace layerbench

@@ -10,6 +10,7 @@ namespace layerbench {
 struct Expected {
   double value;
   double error = 0;  // how far the arithmetic may stray, before the result is rounded for storing
+  double terms = 0;  // how much its intermediate values weigh on it, where that is more than its own size
 };
 
 using RowValues = std::function<double(Index col)>;

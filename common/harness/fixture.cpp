@@ -2,6 +2,8 @@
 
 #include <benchmark/benchmark.h>
 
+#include <sstream>
+
 namespace layerbench {
 namespace {
 
@@ -46,10 +48,10 @@ class SilentReporter final : public benchmark::BenchmarkReporter {
 };
 
 // The library takes its defaults from BENCHMARK_* variables. Those have been acted on already, on one rank only.
-void initialize_library() {
+void initialize_library(bool lists = false) {
   Strings flags{"bench",
                 "--benchmark_out=",
-                "--benchmark_list_tests=false",
+                lists ? "--benchmark_list_tests=true" : "--benchmark_list_tests=false",
                 "--benchmark_repetitions=1",
                 "--benchmark_min_warmup_time=0",
                 "--benchmark_enable_random_interleaving=false"};
@@ -60,6 +62,19 @@ void initialize_library() {
 }
 
 }  // namespace
+
+void refuse_plain_benchmarks() {
+  initialize_library(true);
+  std::ostringstream names;
+  SilentReporter listener;
+  listener.SetOutputStream(&names);
+  listener.SetErrorStream(&names);
+  if (const std::size_t count = benchmark::RunSpecifiedBenchmarks(&listener, "all")) {
+    throw UsageError(counted(count, "plain BENCHMARK()") + " can't be checked or reported, starting with " +
+                     quote(split(names.str(), '\n').front()) +
+                     "; make a family of it with layerbench/family.h, or link it into an executable of its own");
+  }
+}
 
 void run_fixtures(Session& session, const std::vector<Case>& cases, const std::vector<Repetition>& runs,
                   const RunListener& listener, benchmark::BenchmarkReporter* reporter) {

@@ -21,4 +21,7 @@ struct RunListener {
 void run_fixtures(Session& session, const std::vector<Case>& cases, const std::vector<Repetition>& runs,
                   const RunListener& listener, benchmark::BenchmarkReporter* reporter = nullptr);
 
+// A BENCHMARK() that is linked in has no check, and could get no row. Throws UsageError if there is one.
+void refuse_plain_benchmarks();
+
 }  // namespace layerbench

@@ -18,7 +18,8 @@ struct Harness {
   SamplingPolicy policy;
   std::uint64_t seed = 0;
   bool profile = false;
-  Turns* turns = nullptr;  // with the other side of an `ab` round
+  Turns* turns = nullptr;      // with the other side of an `ab` round
+  bool renews_inputs = false;  // no timed call sees values that an earlier one has seen
 };
 
 // All ranks call one of these before they allocate, each with its own need. The second throws Skip.

@@ -67,7 +67,8 @@ PreparedCase::PreparedCase(const Case& spec, const Harness& harness)
   runner_ = workload_.make_runner() ? workload_.make_runner()(harness) : make_step_runner(spec, workload_, harness);
 }
 
-std::vector<Measurement> PreparedCase::measure_together(const std::vector<PreparedCase*>& cases) {
+std::vector<Measurement> PreparedCase::measure_together(const std::vector<PreparedCase*>& cases,
+                                                        const std::function<void(std::size_t)>& on_turn) {
   Harness harness = cases.front()->harness_;
   harness.policy.budget_seconds *= static_cast<double>(cases.size());
   if (harness.device.info().backend == Backend::cuda)
@@ -77,7 +78,13 @@ std::vector<Measurement> PreparedCase::measure_together(const std::vector<Prepar
   std::vector<SampleSource> sources;
   std::vector<Index> ends;  // of each case's sources
   for (PreparedCase* each : cases) {
-    for (SampleSource& source : each->runner_->begin()) sources.push_back(std::move(source));
+    for (SampleSource& source : each->runner_->begin()) {
+      source.take = [&on_turn, index = ends.size(), take = source.take](int calls, Phase phase) {
+        on_turn(index);
+        return take(calls, phase);
+      };
+      sources.push_back(std::move(source));
+    }
     ends.push_back(std::ssize(sources));
   }
   sources.front().take = [&, take = sources.front().take](int calls, Phase phase) {
@@ -95,6 +102,7 @@ std::vector<Measurement> PreparedCase::measure_together(const std::vector<Prepar
   auto first = raced.series.begin();
   for (PreparedCase* each : cases) {
     const auto last = raced.series.begin() + ends[measurements.size()];
+    on_turn(measurements.size());
     measurements.push_back(each->conclude({std::exchange(first, last), last}));
     measurements.back().clock = clocks.agree(harness.ranks);
     measurements.back().settle_seconds = harness.policy.min_warmup_seconds;

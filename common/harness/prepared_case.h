@@ -21,8 +21,9 @@ class PreparedCase {
 
   Measurement measure() { return measure_together({this}).front(); }
 
-  // In shuffled alternation, with a budget for each.
-  static std::vector<Measurement> measure_together(const std::vector<PreparedCase*>& cases);
+  // In shuffled alternation, with a budget for each. `on_turn` hears whose code runs next.
+  static std::vector<Measurement> measure_together(
+      const std::vector<PreparedCase*>& cases, const std::function<void(std::size_t)>& on_turn = [](std::size_t) {});
 
  private:
   Measurement conclude(std::vector<Series> series);

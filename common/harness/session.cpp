@@ -46,9 +46,24 @@ std::vector<Repetition> schedule(std::size_t cases, int repetitions, std::option
 Session::Session(const std::vector<Case>& cases, const Harness& harness, Ceilings* ceilings, Baselines baselines)
     : cases_(cases),
       harness_(harness),
+      renewing_(harness),
       ceilings_(ceilings),
       baselines_(std::move(baselines)),
-      given_up_(cases.size()) {}
+      given_up_(cases.size()) {
+  renewing_.renews_inputs = true;
+  for (std::size_t index = 1; index < cases.size(); ++index) {
+    if (cases[index].is_anothers() && cases[index].own().name() == cases[index - 1].own().name()) {
+      baselines_[index] = baseline_of(index - 1);
+    }
+  }
+}
+
+void Session::resume(const std::vector<Row>& rows) {
+  for (const Row& row : rows) {
+    waiting_.emplace(row.case_index, row);
+    given_up_[row.case_index] = row.status != Row::Status::measured;
+  }
+}
 
 std::size_t Session::baseline_of(std::size_t case_index) const {
   return baselines_.contains(case_index) ? baselines_.at(case_index) : case_index;
@@ -56,58 +71,86 @@ std::size_t Session::baseline_of(std::size_t case_index) const {
 
 void Session::set_up(const Repetition& run) {
   const std::size_t baseline = baseline_of(run.case_index);
-  const bool is_on_device = !loaded_.empty() && loaded_.front().case_index == baseline;
-  if (is_on_device || given_up_[run.case_index] || waiting_.contains(run.case_index)) return;
+  const bool is_on_device = !loaded_.empty() && baseline_of(loaded_.back().case_index.value()) == baseline;
+  if (is_on_device || is_cancelled_ || given_up_[run.case_index] || waiting_.contains(run.case_index)) return;
   tear_down();
 
-  // Ceilings are measured first, on an empty device.
+  if (cases_[baseline].is_anothers()) loaded_.push_back({cases_[baseline].own()});
   for (std::size_t index = baseline; index < cases_.size() && baseline_of(index) == baseline; ++index) {
-    LoadedCase& each = loaded_.emplace_back(LoadedCase{index, Workload::of(cases_[index])});
-    if (ceilings_ != nullptr) each.roofline = ceilings_->roofline(each.workload);
+    loaded_.push_back({cases_[index], index});
   }
+  // Ceilings are measured first, on an empty device.
   for (LoadedCase& each : loaded_) {
-    if (given_up_[each.case_index]) continue;
-    const Outcome outcome = harness_.ranks.attempt(
-        [&] { each.prepared = std::make_unique<PreparedCase>(cases_[each.case_index], harness_); });
+    if (ceilings_ != nullptr) each.roofline = ceilings_->roofline(Workload::of(each.spec));
+  }
+  // Ours is timed as the others are, for a fair race.
+  const Harness& harness = loaded_.back().spec.is_anothers() ? renewing_ : harness_;
+  for (LoadedCase& each : loaded_) {
+    if (each.case_index && given_up_[*each.case_index]) continue;
+    begin_turn(each);
+    const Outcome outcome =
+        harness_.ranks.attempt([&] { each.prepared = std::make_unique<PreparedCase>(each.spec, harness); });
     if (!outcome.done()) give_up(each, outcome);
   }
 }
 
 std::optional<Row> Session::measure(const Repetition& run) {
-  if (!waiting_.contains(run.case_index)) {
-    if (given_up_[run.case_index]) return std::nullopt;
+  while (!waiting_.contains(run.case_index)) {
+    if (given_up_[run.case_index] || is_cancelled_) return std::nullopt;
     race_loaded();
   }
+  suspect_ = kNobody;
   return named(std::move(waiting_.extract(waiting_.lower_bound(run.case_index)).mapped()), cases_[run.case_index], run);
 }
 
-void Session::race_loaded() {
-  std::vector<PreparedCase*> ready;
-  for (const LoadedCase& each : loaded_) {
-    if (!given_up_[each.case_index]) ready.push_back(each.prepared.get());
-  }
-  std::vector<Measurement> measurements;
-  const Outcome outcome = harness_.ranks.attempt([&] { measurements = PreparedCase::measure_together(ready); });
+void Session::begin_turn(const LoadedCase& each) {
+  if (each.spec.is_anothers()) suspect_ = each.case_index.value();
+}
 
-  auto measurement = measurements.begin();
-  for (const LoadedCase& each : loaded_) {
-    if (given_up_[each.case_index]) continue;
-    if (!outcome.done()) {
-      give_up(each, outcome);
-      continue;
+void Session::race_loaded() {
+  std::vector<LoadedCase*> racing;
+  std::vector<PreparedCase*> prepared;
+  for (LoadedCase& each : loaded_) {
+    if (!each.prepared) continue;
+    racing.push_back(&each);
+    prepared.push_back(each.prepared.get());
+  }
+  LoadedCase* in_turn = racing.front();
+  std::vector<Measurement> measurements;
+  const Outcome outcome = harness_.ranks.attempt([&] {
+    measurements = PreparedCase::measure_together(prepared, [&](std::size_t i) { begin_turn(*(in_turn = racing[i])); });
+  });
+  if (!outcome.done()) {
+    // Another's kernel costs only its own row. The rest race again.
+    for (LoadedCase* each : in_turn->spec.is_anothers() ? std::vector{in_turn} : racing) give_up(*each, outcome);
+    return;
+  }
+  for (std::size_t i = 0; i < racing.size(); ++i) {
+    const LoadedCase& each = *racing[i];
+    if (!each.case_index) continue;
+    Row row = measured_row(measurements[i], each.prepared->workload(), each.roofline);
+    if (i > 0 && racing.front() == &loaded_.front()) {
+      row.counters.push_back({each.spec.is_anothers() ? "speedup" : "speedup_over_original",
+                              speedup_of(measurements[i], measurements.front())});
     }
-    Row row = measured_row(*measurement, each.workload, each.roofline);
-    if (measurement != measurements.begin() && !given_up_[loaded_.front().case_index]) {
-      row.counters.push_back(speedup_over_original(*measurement, measurements.front()));
-    }
-    waiting_.emplace(each.case_index, std::move(row));
-    ++measurement;
+    waiting_.emplace(*each.case_index, std::move(row));
   }
 }
 
-void Session::give_up(const LoadedCase& each, const Outcome& outcome) {
-  given_up_[each.case_index] = true;
-  waiting_.emplace(each.case_index, unmeasured_row(cases_, {each.case_index, 0}, outcome));
+void Session::give_up(LoadedCase& each, const Outcome& outcome) {
+  if (each.spec.is_anothers()) {
+    waiting_.erase(*each.case_index);  // the times of its earlier repetitions
+    try {
+      harness_.device.synchronize();
+    } catch (const std::runtime_error&) {
+      on_lost_device_(outcome.message);
+    }
+  }
+  each.prepared.reset();
+  suspect_ = kNobody;
+  if (!each.case_index) return;
+  given_up_[*each.case_index] = true;
+  waiting_.emplace(*each.case_index, unmeasured_row(cases_, {*each.case_index, 0}, outcome));
 }
 
 }  // namespace layerbench

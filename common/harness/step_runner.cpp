@@ -6,13 +6,15 @@
 #include <deque>
 
 #include "common/base/statistics.h"
-#include "common/harness/checker.h"
+#include "common/harness/audit.h"
 #include "common/harness/streams.h"
 #include "common/harness/timeline.h"
 #include "common/harness/timer.h"
 
 namespace layerbench {
 namespace {
+
+constexpr int kMostWarmSets = 64;
 
 // Refuses a case that doesn't fit before anything is allocated. Buffers are reused only where they must be, since the
 // check of back-to-back calls sees only the tensors that outlast them.
@@ -22,7 +24,12 @@ Buffers allocate_buffers(const Case& spec, const Workload& workload, const Harne
   // Calls that are not batched need few sets, which spares a sanitizer thousands of kernels.
   const int most_sets = harness.policy.times_matter ? Rotation::kMaxSets : Rotation::kSetsForRaces;
   Dataflow dataflow(workload);
-  const auto rotation = [&] { return Rotation::of(dataflow, spec.cold_cache() ? cache_bytes : 0, most_sets); };
+  // What a GPU's L2 holds with ease, or a core's L1.
+  const Index warm_bytes = harness.device.info().backend == Backend::cuda ? cache_bytes / 4 : 16 * kKiB;
+  const auto rotation = [&] {
+    const Rotation plain = Rotation::of(dataflow, spec.cold_cache() ? cache_bytes : 0, most_sets);
+    return harness.renews_inputs ? plain.renewing(workload, warm_bytes, std::min(most_sets, kMostWarmSets)) : plain;
+  };
   if (!all_have_memory(harness, rotation().memory_bytes(dataflow))) {
     dataflow = Dataflow(workload, true);
     require_memory(harness, rotation().memory_bytes(dataflow));
@@ -38,6 +45,10 @@ class StepRunner final : public Runner {
         as_graph_(spec.graph_launch()),
         buffers_(allocate_buffers(spec, workload, harness)) {
     const std::vector<Step>& steps = workload.steps();
+    if (workload.implementation() != nullptr) {
+      take_on(*workload.implementation(), spec);
+      return;
+    }
     add_timer(steps);
     // Where all sets have the same inputs, the last stands for them. Otherwise back-to-back calls are what shows a
     // race.
@@ -64,6 +75,7 @@ class StepRunner final : public Runner {
   std::vector<SampleSource> begin() override {
     std::vector<SampleSource> sources;
     for (Timer& timer : timers_) sources.push_back(timer.source());
+    if (audit_) sources.front() = audit_->with_spot_checks(sources.front());
     if (workload_.communicates()) timers_.front().forget_results();
     return sources;
   }
@@ -74,13 +86,17 @@ class StepRunner final : public Runner {
       if (!timer.has_results() || timers_.size() > 1) timer.sample_rotation();  // baselines write the same outputs
       check_sets(workload_.steps(), Rotation::kSetsForRaces);
     }
+    if (audit_) audit_->check_after_timing();
+    std::vector<Counter> counters;
+    if (audit_ && !timer.page_faults().empty()) counters.push_back({"page_faults", median(timer.page_faults())});
     const bool traces = harness_.profile && workload_.communicates();
     return {.series = series.front(),
             .remarks = remarks_,
             .verified = is_verified(),
             .ungated = std::ranges::any_of(timers_, &Timer::lost_gate),
             .baselines = {series.begin() + 1, series.end()},
-            .timeline = traces ? trace_file(harness_.ranks.exchange(timer.trace(timeline_))) : ""};
+            .timeline = traces ? trace_file(harness_.ranks.exchange(timer.trace(timeline_))) : "",
+            .counters = counters};
   }
 
   bool can_repeat() const override { return true; }
@@ -94,6 +110,16 @@ class StepRunner final : public Runner {
 
   void require_no_expiry() const {
     for (const GroupShape& shape : workload_.groups()) harness_.groups.get(shape).require_no_expiry();
+  }
+
+  // Its first calls may compile and tune, and are not checked.
+  void take_on(const LayerbenchImplementation& implementation, const Case& spec) {
+    Binding& binding = binding_.emplace(implementation, spec, workload_);
+    const Call call = [&binding](Stream& stream, const BufferSet& set) { binding.call(stream, set); };
+    timers_.emplace_back(harness_, buffers_, std::vector{call}, as_graph_).run_rotation();
+    audit_.emplace(harness_, buffers_, timers_.front(), binding).probe();
+    if (implementation.roundings > 0)
+      remarks_.push_back({"checked with " + counted(implementation.roundings, "further rounding")});
   }
 
   // Plans the steps, and runs them once on each set.
@@ -169,6 +195,8 @@ class StepRunner final : public Runner {
   const Workload& workload_;
   bool as_graph_;
   Buffers buffers_;
+  std::optional<Binding> binding_;  // these two for a kernel that is not ours
+  std::optional<Audit> audit_;
   Timeline timeline_;
   std::deque<Timer> timers_;  // of the steps, then of their baselines
   Remarks remarks_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "common/device/host.h"
 #include "common/harness/timeline.h"
 
 namespace layerbench {
@@ -11,6 +12,7 @@ namespace {
 // The driver's launch queue holds about a thousand entries; once it is full, the host would wait on the closed gate.
 constexpr int kMaxLaunchesPerSample = 256;
 constexpr int kLaunchesPerCollective = 4;  // with its copies, events and epilogue
+constexpr int kLaunchesOfAnyKernel = 4;    // a guess at those of other people
 static_assert(kMaxLaunchesPerSample <= Rotation::kMaxSets, "after an eviction each call needs an untouched set");
 
 }  // namespace
@@ -37,6 +39,16 @@ void Timer::run_rotation() {
 void Timer::sample_rotation() {
   forget_results();
   take(buffers_.rotation().sets, Phase::timed);
+}
+
+void Timer::probe(int calls, const Action& before, const Action& after) {
+  const int sets = buffers_.rotation().sets;
+  const Action launch = launcher(as_graph_ ? sets : std::min(calls, sets));
+  const auto enqueue_both = [&] {
+    launch();
+    after();
+  };
+  harness_.device.stream().time({enqueue_both, [] {}, before, !harness_.profile});
 }
 
 std::string Timer::trace(Timeline& timeline) {
@@ -66,21 +78,29 @@ SampleSource Timer::source() {
       take(calls, phase);  // wins the caches and the threads back
     return take(calls, phase);
   };
+  const Rotation& rotation = buffers_.rotation();
+  const int most_calls = rotation.renews_inputs ? std::min(rotation.sets, kMaxLaunchesPerSample / kLaunchesOfAnyKernel)
+                                                : kMaxLaunchesPerSample / launches_per_call;
   return {.take = take_in_turn,
           .min_calls = as_graph_ ? buffers_.rotation().sets : 1,
-          .max_calls = buffers_.rotation().evicts_before_each_call ? 1 : kMaxLaunchesPerSample / launches_per_call};
+          .max_calls = rotation.evicts_before_each_call ? 1 : most_calls};
 }
 
 Reading Timer::take(int calls, Phase phase) {
   const Action launch = launcher(calls);
   // Warm-up has no gate, because a kernel's first launch may wait for the device. Profilers wait for every launch.
   const bool gated = phase == Phase::timed && !harness_.profile && !lost_gate_;
+  buffers_.renew_used();
   buffers_.restore_updated();
   buffers_.evict_if_needed();
   if (buffers_.workload().communicates())
     harness_.ranks.barrier();  // behind a gate, collectives are queued before the next one
+  const bool counts_faults = buffers_.rotation().renews_inputs && harness_.device.info().backend == Backend::cpu;
+  const Index faults = counts_faults ? host::page_faults() : 0;
   const Interval interval =
       harness_.device.stream().time({launch, [this] { harness_.ranks.barrier(); }, align_, gated});
+  if (counts_faults && phase == Phase::timed)
+    page_faults_.push_back(static_cast<double>(host::page_faults() - faults) / calls);
   calls_sampled_ += calls;
   if (gated && harness_.ranks.any(interval.gate_expired)) {
     lost_gate_ = true;
@@ -107,7 +127,10 @@ Action Timer::launcher(int calls) {
     graph_();  // a graph's first launch also uploads it
     harness_.device.stream().synchronize();
   }
-  return graph_;
+  return [this] {
+    graph_();
+    buffers_.note_all_used();
+  };
 }
 
 std::vector<Series> race(const std::vector<SampleSource>& sources, const Harness& harness) {

@@ -18,6 +18,9 @@ class Timer {
   // The same as a sample, whose calls follow each other more tightly.
   void sample_rotation();
 
+  // Up to so many calls, launched as timed ones are, and right after and before other work on the stream.
+  void probe(int calls, const Action& before, const Action& after);
+
   // One call on the stream, with all ranks starting together.
   std::string trace(Timeline& timeline);
 
@@ -30,6 +33,9 @@ class Timer {
 
   // Whether the gate had to be given up, so that samples may hold the host's launch delay.
   bool lost_gate() const { return lost_gate_; }
+
+  // For each sample, per call; counted only where inputs are renewed on the CPU.
+  const std::vector<double>& page_faults() const { return page_faults_; }
 
  private:
   Reading take(int calls, Phase phase);
@@ -45,6 +51,7 @@ class Timer {
   Action graph_;
   int calls_in_graph_ = 0;
   Index calls_sampled_ = 0;
+  std::vector<double> page_faults_;
 };
 
 // A race by rank 0's wall clock.

@@ -5,6 +5,8 @@
 #include "common/base/random.h"
 #include "common/harness/step.h"
 
+struct LayerbenchImplementation;
+
 namespace layerbench {
 
 class Case;
@@ -84,6 +86,10 @@ class Workload {
   void run_with(MakeRunner make, const GroupShape& group, Cost cost, Index memory_bytes);
   const MakeRunner& make_runner() const { return make_runner_; }
 
+  // Its one step is done by a kernel that is not ours.
+  void hand_over_to(const LayerbenchImplementation& implementation) { implementation_ = &implementation; }
+  const LayerbenchImplementation* implementation() const { return implementation_; }
+
   // The case can be described, but no back end runs it.
   void skip(std::string reason) { skip_reason_ = std::move(reason); }
 
@@ -110,6 +116,7 @@ class Workload {
   std::vector<JointCheck> joint_checks_;
   std::vector<GroupShape> groups_;
   MakeRunner make_runner_;
+  const LayerbenchImplementation* implementation_ = nullptr;
   Strings step_names_;
   std::string prefix_;
   std::string skip_reason_;

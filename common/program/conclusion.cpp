@@ -70,6 +70,41 @@ std::string best_and_worst(const Findings& findings, const Strings& covered) {
                            : "\nBest and worst\n" + fitted_table({{}, {}, {true}, {}}, lines, findings.width, "  ");
 }
 
+std::string verdict_on(const RowList& rows) {
+  Strings counts;
+  for (const auto& [status, word] :
+       {std::pair(Row::Status::failed, "FAILED"), std::pair(Row::Status::measured, "right"),
+        std::pair(Row::Status::skipped, "skipped")}) {
+    if (const auto count = std::ranges::count(rows, status, &Row::status))
+      counts.push_back(fmt::format("{} {}", count, word));
+  }
+  std::vector<double> speedups;
+  for (const Row* row : rows) {
+    if (const std::optional<double> speedup = row->counter("speedup")) speedups.push_back(*speedup);
+  }
+  if (speedups.empty()) return join(counts, ", ");
+  const auto [least, most] = std::ranges::minmax(speedups);
+  return fmt::format("{}; {}{:.2f}x as fast as own{}", join(counts, ", "),
+                     speedups.size() > 1 ? fmt::format("{:.2f}x to ", least) : "", most,
+                     std::ranges::any_of(rows, &Row::is_disturbed) ? " (disturbed)" : "");
+}
+
+// For each implementation: is it right, and is it faster?
+std::string verdicts(const Findings& findings, Strings& covered) {
+  Strings order;
+  std::map<std::string, RowList> rows;
+  for (const Row& row : findings.rows) {
+    const Case& spec = findings.cases[row.case_index];
+    if (!spec.is_anothers()) continue;
+    append_once(covered, row.family);
+    append_once(order, row.family + "/impl:" + spec.text("impl"));
+    rows[row.family + "/impl:" + spec.text("impl")].push_back(&row);
+  }
+  std::vector<Strings> lines;
+  for (const std::string& name : order) lines.push_back({name, verdict_on(rows[name])});
+  return lines.empty() ? "" : "\nImplementations\n" + definitions(lines, findings.width, "  ");
+}
+
 // As it was typed, unless a script has given a long way to a place nearby.
 std::string executable_of(const Job& job) {
   const std::filesystem::path typed = job.command.front();
@@ -80,8 +115,10 @@ std::string executable_of(const Job& job) {
 }
 
 // To look into a failure comes first, then what a family has to offer, then to keep the rows and to chart them.
-std::pair<std::string, Strings> next_command(const Job& job, const Findings& findings, const NextCommand& offered) {
+std::pair<std::string, Strings> next_command(const Program& program, const Job& job, const Findings& findings,
+                                             const NextCommand& offered) {
   Strings words{executable_of(job)};
+  if (!program.host.interpreter.empty()) words = {program.host.interpreter, job.command.front()};
   if (job.launch.ranks() > 1)
     words.insert(words.begin(), {"mpirun", "-n", std::to_string(job.launch.ranks()), "--bind-to", "none"});
   const auto with = [&](const std::string& flag, const Strings& dropped) {
@@ -107,7 +144,9 @@ std::pair<std::string, Strings> next_command(const Job& job, const Findings& fin
   if (output.file.empty() || output.file_format != Format::json) {
     return {"save the rows, for charts and comparisons", with("--benchmark_out=run.json", file)};
   }
-  return {"chart the rows", {executable_of(job) + "-report", "dashboard", output.file, "-o", "page.html"}};
+  return {"chart the rows",
+          {program.report_program.empty() ? executable_of(job) + "-report" : program.report_program, "dashboard",
+           output.file, "-o", "page.html"}};
 }
 
 }  // namespace
@@ -123,8 +162,11 @@ std::string conclusion_of(const Program& program, const Job& job, const Findings
     covered.push_back(own->family);
     offered = own->next;
   }
-  const auto [purpose, words] = next_command(job, findings, offered);
-  return text + best_and_worst(findings, covered) + folded(fmt::format("\nNext, to {}:\n", purpose), findings.width) +
+  text += verdicts(findings, covered);
+  text += best_and_worst(findings, covered);
+  if (!program.host.has_a_command) return text;
+  const auto [purpose, words] = next_command(program, job, findings, offered);
+  return text + folded(fmt::format("\nNext, to {}:\n", purpose), findings.width) +
          folded_command(words, findings.width, "  ");
 }
 

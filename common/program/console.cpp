@@ -47,6 +47,7 @@ std::set<std::string> counters_of(const Section& section, const Job& job, bool h
     if (!workload.communicates() && workload.cost().bytes_moved > 0) {
       counters.insert({"GB/s", has_roofline ? "roofline_pct" : ""});
     }
+    if (spec->is_anothers()) counters.insert("speedup");
     if (std::ranges::any_of(workload.steps(), has_baselines)) counters.insert({"speedup", "overlap_pct"});
   }
   if (job.launch.ranks() > 1) counters.insert("skew_pct");

@@ -7,6 +7,17 @@
 namespace layerbench {
 namespace {
 
+std::vector<Description::Matrix> tensors_of(const Workload& workload) {
+  constexpr std::array kRoles{"input", "state", "scratch", "output", "output"};
+  std::vector<Description::Matrix> tensors;
+  for (const Workload::Declaration& declared : workload.tensors()) {
+    const Tensor& tensor = declared.tensor;
+    tensors.push_back({declared.name, tensor.rows, tensor.cols, std::string(name_of(tensor.dtype)),
+                       kRoles.at(static_cast<std::size_t>(declared.role))});
+  }
+  return tensors;
+}
+
 Description describe(const Case& spec) {
   const Workload workload = Workload::of(spec);
   const Cost cost = workload.cost();
@@ -16,7 +27,8 @@ Description describe(const Case& spec) {
           workload.memory_bytes(),
           peak_memory_bytes(workload),
           workload.step_names(),
-          spec.family().parameters ? std::optional(spec.family().parameters(spec)) : std::nullopt};
+          spec.family().parameters ? std::optional(spec.family().parameters(spec)) : std::nullopt,
+          tensors_of(workload)};
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "common/base/terminal.h"
 #include "common/comm/launcher.h"
 #include "common/comm/mpirun_deadline.h"
+#include "common/program/restart.h"
 
 namespace layerbench {
 namespace {
@@ -44,7 +45,7 @@ EarlyEnd::EarlyEnd(const std::vector<Case>& cases, const Harness& harness, Recor
       recorder_(recorder),
       roll_call_(roll_call),
       progress_(progress),
-      interruption_([this] { interrupted(); }),
+      interruption_([this] { return interrupted(); }),
       watchdog_(
           timeout_seconds, [this] { return harness_.ranks.exchanges(); },
           [=, this](double still_seconds) { return is_hopeless(still_seconds, timeout_seconds); },
@@ -78,11 +79,47 @@ bool EarlyEnd::save(const std::optional<Row>& last) {
   }
 }
 
-void EarlyEnd::interrupted() {
-  if (recorder_ == nullptr) return give_rank_0_time();
+bool EarlyEnd::interrupted() {
+  if (Session* session = cancellable_.exchange(nullptr)) {
+    session->cancel();
+    return false;
+  }
+  if (recorder_ == nullptr) {
+    give_rank_0_time();
+    return true;
+  }
   progress_.clear();
   const bool saved = save(std::nullopt);
   say(saved ? "interrupted; the finished rows are kept" : "interrupted");
+  return true;
+}
+
+void EarlyEnd::guard_against_crashes(Session& session, bool may_restart) {
+  may_restart_ = may_restart;
+  guarded_ = &session;
+  crash_.emplace([this](const std::string& what) { crashed(what); });
+  session.on_lost_device([this](const std::string& error) { crashed("has left the device unusable: " + error); });
+}
+
+// Returns only if no implementation is to blame.
+void EarlyEnd::crashed(const std::string& what) {
+  progress_.clear();
+  const std::optional<std::size_t> suspect = guarded_.load()->suspect();
+  if (!suspect) {
+    if (recorder_ != nullptr) save(std::nullopt);
+    return say("the run " + what);
+  }
+  const Case& spec = cases_[*suspect];
+  const Row row = unmeasured_row(cases_, {*suspect, 0}, {Outcome::Status::failed, spec.text("impl") + " " + what});
+  if (may_restart_) {
+    auto [context, rows] = recorder_->contents();
+    rows.push_back(row);
+    restart_from({std::move(rows), context.date, context.ceilings, context.ceiling_caveats});
+  }
+  if (recorder_ != nullptr) save(row);
+  say(fmt::format("{} {}; the run ends here, and the finished rows are kept", spec.name(), printable(what)));
+  if (recorder_ == nullptr) give_rank_0_time();
+  std::_Exit(1);
 }
 
 bool EarlyEnd::is_hopeless(double still_seconds, double timeout_seconds) {
@@ -105,6 +142,8 @@ void EarlyEnd::stalled(double seconds) {
   const Repetition* run = running_;
   const int rank = harness_.ranks.world().rank();
   std::string problem = fmt::format("timed out: no progress for {} s (--timeout)", seconds);
+  if (const Session* session = guarded_; session != nullptr && session->suspect() && roll_call_ == nullptr)
+    crashed(problem);
   bool speaks = true;
   if (roll_call_ != nullptr) {
     const std::vector<Attendance> roll = roll_call_->call(true);

@@ -5,6 +5,7 @@
 
 #include "common/comm/roll_call.h"
 #include "common/harness/session.h"
+#include "common/program/crash.h"
 #include "common/program/interruption.h"
 #include "common/program/progress.h"
 #include "common/program/watchdog.h"
@@ -23,9 +24,16 @@ class EarlyEnd {
   // The run that a time-out is blamed on; null between and after runs. It must outlive this.
   void now_running(const Repetition* run) { running_ = run; }
 
+  // Gives the error row for a crash or a hang to the session's suspect. If the process may restart, the run goes on.
+  void guard_against_crashes(Session& session, bool may_restart);
+
+  // The first interruption only cancels the session.
+  void only_cancel(Session& session) { cancellable_ = &session; }
+
  private:
+  void crashed(const std::string& what);
   bool save(const std::optional<Row>& last);  // whether the rows are kept
-  void interrupted();
+  bool interrupted();                         // whether the process ends
   std::string trouble();
   bool is_hopeless(double still_seconds, double timeout_seconds);
   [[noreturn]] void stalled(double seconds);
@@ -36,7 +44,11 @@ class EarlyEnd {
   RollCall* roll_call_;
   const ProgressLine& progress_;
   std::atomic<const Repetition*> running_ = nullptr;
+  std::atomic<Session*> cancellable_ = nullptr;
   InterruptionHandler interruption_;
+  std::atomic<const Session*> guarded_ = nullptr;
+  bool may_restart_ = false;
+  std::optional<CrashHandler> crash_;
   Watchdog watchdog_;
 };
 

@@ -14,6 +14,7 @@ constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
 // A semaphore, because posting to one is among the few things that a signal handler may do.
 sem_t wake_up;
 std::atomic<int> received{0};
+std::atomic<int> put_off{0};
 std::array<void (*)(int), kSignals.size()> earlier_handlers;
 sigset_t earlier_mask;
 
@@ -24,14 +25,18 @@ void on_signal(int signal) {
 
 }  // namespace
 
-InterruptionHandler::InterruptionHandler(std::function<void()> last_act) {
+InterruptionHandler::InterruptionHandler(std::function<bool()> last_act) {
+  received = put_off = 0;
   sem_init(&wake_up, 0, 0);
   waiter_ = std::thread([last_act = std::move(last_act)] {
-    while (sem_wait(&wake_up) != 0) {
-    }
-    const int signal = received;
-    if (signal == 0) return;
-    last_act();
+    int signal = 0;
+    do {
+      put_off = signal;
+      while (sem_wait(&wake_up) != 0) {
+      }
+      signal = received.exchange(0);
+      if (signal == 0) return;
+    } while (!last_act());
     std::signal(signal, SIG_DFL);
     std::raise(signal);
     std::_Exit(128 + signal);  // process 1 of a container survives its own signals
@@ -54,6 +59,7 @@ InterruptionHandler::~InterruptionHandler() {
   sem_post(&wake_up);
   waiter_.join();
   sem_destroy(&wake_up);
+  if (put_off != 0) std::raise(put_off);
 }
 
 }  // namespace layerbench

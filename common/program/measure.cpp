@@ -9,11 +9,13 @@
 #include "common/base/folding.h"
 #include "common/base/terminal.h"
 #include "common/cases/pattern.h"
+#include "common/comm/launcher.h"
 #include "common/harness/fixture.h"
 #include "common/program/conclusion.h"
 #include "common/program/console.h"
 #include "common/program/early_end.h"
 #include "common/program/environment.h"
+#include "common/program/restart.h"
 #include "common/program/run_context.h"
 #include "common/program/turn_socket.h"
 
@@ -25,7 +27,7 @@ OutputSettings output_settings(const Job& job) {
   for (const Case& spec : job.cases) {
     settings.style.longest_name = std::max(settings.style.longest_name, spec.name().size() + kManualTime.size());
     settings.style.has_links = settings.style.has_links || spec.family().parallelism == Parallelism::groups;
-    settings.style.has_methods = settings.style.has_methods || spec.has("method");
+    settings.style.has_methods = settings.style.has_methods || spec.has("method") || spec.is_anothers();
   }
   const bool shows_color = is_capable_terminal(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr;
   settings.style.color = job.options.color.value_or(shows_color);
@@ -72,7 +74,7 @@ class Tally {
 };
 
 Outcome run_cases(const Program& program, const Job& job, const Harness& harness, Recorder* recorder,
-                  RollCall* roll_call) {
+                  RollCall* roll_call, const Checkpoint& resumed) {
   const Options& options = job.options;
   Ceilings ceilings(harness, [&](std::optional<DType> gemm_type) {
     // Rank 0's choice, since ranks must run the same case.
@@ -83,7 +85,12 @@ Outcome run_cases(const Program& program, const Job& job, const Harness& harness
   const std::vector<Repetition> runs =
       schedule(job.cases.size(), options.repetitions, options.interleave ? std::optional(options.seed) : std::nullopt);
   const ProgressLine progress(runs.size(), recorder != nullptr);
+  session.resume(resumed.rows);
   EarlyEnd early_end(job.cases, harness, recorder, roll_call, progress, options.timeout_seconds);
+  if (program.host.on_results && roll_call == nullptr) early_end.only_cancel(session);
+  if (std::ranges::any_of(job.cases, &Case::is_anothers)) {
+    early_end.guard_against_crashes(session, program.host.can_restart && !launcher_size() && harness.turns == nullptr);
+  }
   Tally tally;
 
   const auto on_start = [&](std::size_t done) {
@@ -98,13 +105,15 @@ Outcome run_cases(const Program& program, const Job& job, const Harness& harness
     recorder->set_ceilings(ceilings.measured(), ceilings.caveats());
     recorder->add(row);
   };
-  if (recorder != nullptr) recorder->start();
+  if (recorder != nullptr)
+    recorder->start(resumed.rows.empty() ? std::nullopt : std::optional(resumed.rows.size() - 1));
   run_fixtures(session, job.cases, runs, {on_start, on_row});
   progress.clear();
 
   Outcome saved = harness.ranks.attempt([&] {
     if (recorder == nullptr) return;
-    recorder->finish(true);
+    recorder->finish(!session.is_cancelled());
+    if (program.host.on_results) program.host.on_results(recorder->json().c_str());
     report(program, job,
            {job.cases, recorder->conclusions(), ceilings.measured(), harness.device.info(), display_width(options)},
            *recorder);
@@ -130,7 +139,9 @@ Outcome measure(const Program& program, const Job& job, Lockstep& ranks) {
   Placement placement;
   std::optional<Recorder> recorder;  // on rank 0
   std::optional<RollCall> roll_call;
+  Checkpoint resumed;
   Outcome started = ranks.attempt([&] {
+    resumed = take_checkpoint().value_or(Checkpoint{});
     placement = place_ranks(ranks, {job.launch, options.threads, options.share_gpus});
     const std::vector<Context::Texts> environments = gather_environments(ranks);
     if (ranks.world().size() > 1) roll_call.emplace(ranks);
@@ -140,9 +151,14 @@ Outcome measure(const Program& program, const Job& job, Lockstep& ranks) {
     const CommonEnvironment environment = take_common_environment(placement.ranks, job.launch.backend);
     Context context = gather_context(program, options, job.command, ranks.world(), placement);
     context.facts = job.facts;
+    context.ceilings = resumed.ceilings;
+    context.ceiling_caveats = resumed.ceiling_caveats;
+    if (!resumed.rows.empty()) context.date = resumed.date;
     context.environment = environment.variables;
     const OutputSettings settings = output_settings(job);
-    recorder.emplace(std::move(context), settings, stdout, console_for(program, job, settings.style.color));
+    recorder.emplace(std::move(context), settings, program.host.on_results ? nullptr : stdout,
+                     console_for(program, job, settings.style.color));
+    if (!resumed.rows.empty()) return;
     for (const Strings& notes : {job.notes, notes_on(placement), environment.notes}) print_notes(notes);
   });
   if (!started.done()) return started;
@@ -164,7 +180,7 @@ Outcome measure(const Program& program, const Job& job, Lockstep& ranks) {
                         options.seed,
                         options.profile,
                         turns ? &*turns : nullptr};
-  return run_cases(program, job, harness, recorder ? &*recorder : nullptr, roll_call ? &*roll_call : nullptr);
+  return run_cases(program, job, harness, recorder ? &*recorder : nullptr, roll_call ? &*roll_call : nullptr, resumed);
 }
 
 }  // namespace layerbench

@@ -30,6 +30,8 @@ void add_selection(Flags& flags, Options& options, const Program& program) {
   flags.complete("--case", [&](Text start) { return pattern_completions(program.families, start); });
   flags.complete("--suite", [&](Text) { return suite_names(program.suites); });
   for (const auto& feature : program.features) feature->add_flags(flags);
+  flags.value("--plugin", "FILE.so", "Check your own kernels, and race them against ours; repeatable",
+              [&](Text text) { options.plugins.push_back(text); });
   flags.text("--benchmark_filter", "REGEX", "Only the cases that match; -REGEX for the others", options.filter);
   const auto selects = [&options](Options::Task task, Text answer = "") {
     return [&options, task, answer](Text text) {

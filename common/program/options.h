@@ -23,6 +23,7 @@ struct Options {
   Strings patterns;
   Strings suites;
   std::string filter;
+  Strings plugins;
 
   std::optional<Backend> backend;
   std::optional<int> threads;

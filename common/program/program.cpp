@@ -9,6 +9,7 @@
 #include "common/comm/launcher.h"
 #include "common/comm/placement.h"
 #include "common/device/open.h"
+#include "common/harness/fixture.h"
 #include "common/program/description.h"
 #include "common/program/measure.h"
 #include "common/program/selection.h"
@@ -78,6 +79,7 @@ Outcome do_job(const Program& program, Job& job, World& world) {
     job.launch = describe_launch(ranks, choose_backend(options));
     if (options.task != Options::Task::answer) select_cases(program, job);
     require_one_job(job, ranks);
+    if (options.task != Options::Task::answer) refuse_plain_benchmarks();
     if (measures && !options.backend && job.launch.backend == Backend::cpu) {
       job.notes.emplace_back("no NVIDIA GPU found; measuring the CPU");
     }
@@ -95,18 +97,27 @@ Outcome do_job(const Program& program, Job& job, World& world) {
 int run_program(const Program& program, int argc, char** argv) {
   // Starting MPI takes a while. Without a launcher it waits until there is something to measure.
   const bool launched = launcher_size().has_value();
-  std::unique_ptr<World> world = launched ? start_world() : std::make_unique<World>();
+  const auto started_world = [&] {
+    static std::shared_ptr<World> kept;  // MPI can be started only once
+    if (!program.host.outlives_the_run) return std::shared_ptr(start_world());
+    return kept ? kept : kept = start_world();
+  };
+  std::shared_ptr<World> world = launched ? started_world() : std::make_shared<World>();
 
   Job job;
   job.command.assign(argv, argv + argc);
   Outcome outcome = Lockstep(*world).attempt([&] { job.options = parse_options({argv + 1, argv + argc}, program); });
   if (outcome.done()) {
-    if (!launched && job.options.task == Options::Task::measure) world = start_world();
+    if (!launched && job.options.task == Options::Task::measure) world = started_world();
     outcome = do_job(program, job, *world);
   }
 
   if (outcome.done()) return 0;
-  if (world->rank() == 0) print_message(program_name() + ": " + outcome.message);
+  if (program.host.on_error) {
+    program.host.on_error(outcome.message.c_str());
+  } else if (world->rank() == 0) {
+    print_message(program_name() + ": " + outcome.message);
+  }
   return outcome.status == Outcome::Status::refused ? 2 : 1;
 }
 

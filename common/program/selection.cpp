@@ -8,6 +8,7 @@
 #include "common/cases/filter.h"
 #include "common/cases/mesh.h"
 #include "common/harness/workload.h"
+#include "common/program/implementations.h"
 
 namespace layerbench {
 namespace {
@@ -69,6 +70,15 @@ void load_subjects(const Program& program, Job& job) {
   }
 }
 
+// Returns their families.
+Strings load_implementations(const Program& program, Job& job) {
+  std::vector<LayerbenchImplementation> all = program.implementations;
+  for (const std::string& path : job.options.plugins) std::ranges::copy(load_plugin(path), std::back_inserter(all));
+  Strings families;
+  for (const LayerbenchImplementation& each : all) append_once(families, add_implementation(job.families, each));
+  return families;
+}
+
 std::vector<PatternSource> pattern_sources(const Program& program, const Job& job) {
   const Options& options = job.options;
   const Backend backend = job.launch.backend;
@@ -81,6 +91,8 @@ std::vector<PatternSource> pattern_sources(const Program& program, const Job& jo
   if (!sources.empty()) return sources;
 
   for (const auto& [family, feature] : job.features) sources.push_back({family, quote(family)});
+  for (const std::string& pattern : sources.empty() ? program.default_patterns : Strings{})
+    sources.push_back({pattern, "the example " + quote(pattern)});
   return sources.empty() ? read_suite(backend == Backend::cuda ? "full" : "small", program.suites, backend) : sources;
 }
 
@@ -115,7 +127,20 @@ void add_notes(Job& job) {
 void select_cases(const Program& program, Job& job) {
   const Options& options = job.options;
   load_subjects(program, job);
-  job.cases = filter_cases(expand(pattern_sources(program, job), job.families, job.launch), options.filter);
+  const Strings implemented = load_implementations(program, job);
+  job.cases = expand(pattern_sources(program, job), job.families, job.launch);
+  if (!implemented.empty() && options.patterns.empty() && options.suites.empty() && job.features.empty() &&
+      program.default_patterns.empty()) {
+    std::erase_if(job.cases,
+                  [&](const Case& spec) { return std::ranges::count(implemented, spec.family().name) == 0; });
+    if (job.cases.empty())
+      throw UsageError("the default suite has no case of these implementations; give one with --case");
+  }
+  job.cases = filter_cases(job.cases, options.filter);
+  if (!implemented.empty() && std::ranges::none_of(job.cases, &Case::is_anothers)) {
+    job.notes.push_back("no case runs the implementations that are loaded, which are of " + join(implemented, ", "));
+  }
+  group_implementations(job);
   // What the user has named is refused if it is bad, and gets a row even if it is skipped.
   const auto is_built_in = [&](const std::string& suite) { return program.suites.contains(lower_case(suite)); };
   if (options.patterns.empty() && job.features.empty() &&

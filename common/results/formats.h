@@ -13,6 +13,14 @@ enum class Format { console, json, csv };
 
 // What `--describe` says of a case.
 struct Description {
+  struct Matrix {
+    std::string name;
+    Index rows;
+    Index cols;
+    std::string type;
+    std::string role;
+  };
+
   std::string name;
   Index flop_count;
   Index bytes_moved;
@@ -20,6 +28,7 @@ struct Description {
   Index peak_memory_bytes;
   Strings steps;
   std::optional<double> parameters;  // of the whole model, with its overrides
+  std::vector<Matrix> tensors;
 };
 
 // Strict JSON in the layout of Google Benchmark 1.9.

@@ -148,6 +148,14 @@ std::string to_json(const std::vector<Description>& descriptions, const Context:
                         {"memory_bytes", json(described.memory_bytes)},
                         {"peak_memory_bytes", json(described.peak_memory_bytes)},
                         {"steps", json(described.steps)}};
+    Strings tensors;
+    for (const auto& [name, rows, cols, type, role] : described.tensors) {
+      tensors.push_back(json_object({{"name", json(name)},
+                                     {"shape", json_list({json(rows), json(cols)})},
+                                     {"type", json(type)},
+                                     {"role", json(role)}}));
+    }
+    members.emplace_back("tensors", json_list(tensors));
     if (described.parameters) members.emplace_back("parameters", fmt::format("{:.0f}", *described.parameters));
     cases.push_back(json_object(members));
   }

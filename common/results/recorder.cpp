@@ -18,8 +18,10 @@ Recorder::Recorder(Context context, OutputSettings settings, std::FILE* display,
   owes_a_save_ = file_ && file_->can_be_replaced();
 }
 
-void Recorder::start() {
+void Recorder::start(std::optional<std::size_t> rows_shown) {
   std::unique_lock lock(mutex_);
+  rows_shown_before_ = rows_shown.value_or(0);
+  if (rows_shown) return;
   save_if_due();  // an earlier run's file must not stand for this one if it dies
   const std::string header = view_->header(context_);
   lock.unlock();
@@ -28,14 +30,18 @@ void Recorder::start() {
 
 void Recorder::set_ceilings(const std::map<std::string, double>& ceilings, const Context::Texts& caveats) {
   const std::lock_guard lock(mutex_);
-  context_.ceilings = ceilings;
-  context_.ceiling_caveats = caveats;
+  for (const auto& [name, rate] : ceilings) {
+    context_.ceilings[name] = rate;
+    context_.ceiling_caveats.erase(name);
+  }
+  context_.ceiling_caveats.insert(caveats.begin(), caveats.end());
 }
 
 void Recorder::add(const Row& row) {
   std::unique_lock lock(mutex_);
   if (finished_) return;
   const std::string lines = keep(row);
+  if (rows_kept_ <= rows_shown_before_) return;
   save_if_due();
   lock.unlock();  // the display may block, and the file must still be finished
   if (settings_.display_format == Format::console) show(lines);
@@ -73,7 +79,8 @@ void Recorder::finish(bool complete, const std::optional<Row>& last) {
            ? lines + view_->footer(context_, rows(false))
            : render(settings_.display_format, rows(settings_.display_aggregates_only)));
   if (failure) std::rethrow_exception(failure);
-  if (std::ferror(display_) != 0) throw std::runtime_error("can't write the results to standard output");
+  if (display_ != nullptr && std::ferror(display_) != 0)
+    throw std::runtime_error("can't write the results to standard output");
 }
 
 std::vector<Row> Recorder::conclusions() {
@@ -85,6 +92,18 @@ std::vector<Row> Recorder::conclusions() {
     chosen.push_back(median == rows.end() ? rows.back() : *median);
   }
   return chosen;
+}
+
+std::pair<Context, std::vector<Row>> Recorder::contents() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Row> added = rows(false);
+  std::erase_if(added, [](const Row& row) { return !row.aggregate.empty(); });
+  return {context_, added};
+}
+
+std::string Recorder::json() {
+  const std::lock_guard lock(mutex_);
+  return render(Format::json, rows(settings_.file_aggregates_only));
 }
 
 void Recorder::append(const std::string& text) {
@@ -115,6 +134,7 @@ std::string Recorder::render(Format format, const std::vector<Row>& rows) const 
 }
 
 void Recorder::show(const std::string& text) {
+  if (display_ == nullptr) return;
   std::fputs(text.c_str(), display_);
   std::fflush(display_);
 }

@@ -27,10 +27,12 @@ struct OutputSettings {
 // Collects a run's rows, adds their aggregates, and shows and saves them. Any thread may call it.
 class Recorder {
  public:
-  // Throws UsageError if the file can't be written. Without a view, a console gets the plain table.
+  // Throws UsageError if the file can't be written. Without a view, a console gets the plain table. The display may be
+  // null.
   Recorder(Context context, OutputSettings settings, std::FILE* display, std::unique_ptr<View> view = nullptr);
 
-  void start();
+  // After a restart, the first rows that are added have been shown already.
+  void start(std::optional<std::size_t> rows_shown = std::nullopt);
   void set_ceilings(const std::map<std::string, double>& ceilings, const Context::Texts& caveats);
   void add(const Row& row);
 
@@ -42,6 +44,10 @@ class Recorder {
 
   // By case: its only row, the median of its repetitions, or the row that says why it has no time.
   std::vector<Row> conclusions();
+
+  // All that has been added, for a restart; and as the result file has it.
+  std::pair<Context, std::vector<Row>> contents();
+  std::string json();
 
   // Text that follows the rows: on the display if that is a console, else on standard error.
   void append(const std::string& text);
@@ -64,6 +70,7 @@ class Recorder {
   std::map<std::size_t, std::vector<Row>> rows_by_case_;
   SavePacing pacing_;
   std::size_t rows_kept_ = 0;
+  std::size_t rows_shown_before_ = 0;
   bool finished_ = false;
   std::atomic<bool> owes_a_save_ = false;
 };

@@ -44,7 +44,8 @@ double relative_error(DType dtype, Index k) {
 }
 
 Expected finish(const GemmShape& shape, double sum, double squares, double bias) {
-  const Expected product{sum, relative_error(shape.dtype, shape.k) * (std::sqrt(squares) + std::abs(sum))};
+  const double partial_sums = std::sqrt(squares) + std::abs(sum);
+  const Expected product{sum, relative_error(shape.dtype, shape.k) * partial_sums, partial_sums};
   if (shape.epilogue == Epilogue::none) return product;
   // Libraries may store the product and apply the epilogue in a second kernel, with any tanh that the device has.
   const Expected biased = add(stored(product, shape.output_type()), {bias});

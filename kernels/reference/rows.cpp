@@ -17,6 +17,8 @@ constexpr double kSiluSlope = 1.1;
 // standard deviation is under 0.6 sqrt(count) roundoffs.
 double sum_error(Index count) { return 4 * std::sqrt(static_cast<double>(count)) * kRoundoff; }
 
+double weight_of(const Expected& x) { return std::max(std::abs(x.value), x.terms); }
+
 }  // namespace
 
 RowExpectation softmax(const RowValues& x, Index visible, double scale) {
@@ -34,7 +36,7 @@ RowExpectation softmax(const RowValues& x, Index visible, double scale) {
   const double relative = 2 * (8 + 8 * largest_magnitude) * kRoundoff + sum_error(visible);
   return [=](Index col) -> Expected {
     const double value = col < visible ? std::exp(x(col) * scale - greatest) / total : 0;
-    return {value, relative * value};
+    return {value, relative * value, (1 + 2 * largest_magnitude) * value};
   };
 }
 
@@ -54,7 +56,8 @@ RowExpectation norm(const RowValues& x, const RowValues& gamma, const RowValues&
   return [=](Index col) {
     const double factor = gamma(col) / std::sqrt(variance);
     const double value = (x(col) - mean) * factor;
-    const Expected scaled{value, relative * std::abs(value) + mean_error * std::abs(factor)};
+    const Expected scaled{value, relative * std::abs(value) + mean_error * std::abs(factor),
+                          std::abs(value) + std::abs(mean * factor)};
     return beta ? add(scaled, {beta(col)}) : scaled;
   };
 }
@@ -63,7 +66,8 @@ Expected gelu(const Expected& x, bool fast_tanh) {
   const double inner = std::sqrt(2 / std::numbers::pi) * (x.value + 0.044715 * x.value * x.value * x.value);
   // 1 + tanh cancels for negative x, so the error scales with x and not with the result.
   const double tanh_error = 16 * kRoundoff + (fast_tanh ? 0x1p-11 : 0);
-  return {x.value / 2 * (1 + std::tanh(inner)), kGeluSlope * x.error + std::abs(x.value) / 2 * tanh_error};
+  return {x.value / 2 * (1 + std::tanh(inner)), kGeluSlope * x.error + std::abs(x.value) / 2 * tanh_error,
+          kGeluSlope * weight_of(x)};
 }
 
 Expected swiglu(const Expected& gate, const Expected& up) {
@@ -74,11 +78,11 @@ Expected swiglu(const Expected& gate, const Expected& up) {
 }
 
 Expected add(const Expected& left, const Expected& right) {
-  return stored({left.value + right.value, left.error + right.error}, DType::fp32);
+  return stored({left.value + right.value, left.error + right.error, weight_of(left) + weight_of(right)}, DType::fp32);
 }
 
 Expected stored(const Expected& x, DType dtype) {
-  return {x.value, x.error + rounding_error(dtype, std::abs(x.value) + x.error)};
+  return {x.value, x.error + rounding_error(dtype, std::abs(x.value) + x.error), x.terms};
 }
 
 bool DropoutMask::keeps(Index index) const {
@@ -89,9 +93,8 @@ bool DropoutMask::keeps(Index index) const {
   return draw >= std::round(p * 65536);
 }
 
-Expected DropoutMask::apply(Index index, const Expected& x) const {
-  if (!keeps(index)) return {0};
-  return {x.value / (1 - p), (x.error + 3 * kRoundoff * std::abs(x.value)) / (1 - p)};
+Expected DropoutMask::kept(const Expected& x) const {
+  return {x.value / (1 - p), (x.error + 3 * kRoundoff * std::abs(x.value)) / (1 - p), x.terms / (1 - p)};
 }
 
 }  // namespace layerbench::reference

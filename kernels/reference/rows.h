@@ -34,7 +34,8 @@ struct DropoutMask {
 
   // `index` runs over the whole matrix.
   bool keeps(Index index) const;
-  Expected apply(Index index, const Expected& x) const;
+  Expected apply(Index index, const Expected& x) const { return keeps(index) ? kept(x) : Expected{0}; }
+  Expected kept(const Expected& x) const;
 };
 
 }  // namespace layerbench::reference

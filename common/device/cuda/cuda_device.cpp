@@ -41,7 +41,8 @@ DeviceInfo describe(int ordinal, const Nvml& nvml) {
           .processors = properties.multiProcessorCount,
           .versions = versions,
           .compute_capability = 10 * properties.major + properties.minor,
-          .is_exclusive = compute_mode != cudaComputeModeDefault};
+          .is_exclusive = compute_mode != cudaComputeModeDefault,
+          .ordinal = ordinal};
 }
 
 class CudaDevice final : public Device {
@@ -52,6 +53,7 @@ class CudaDevice final : public Device {
   Stream& stream() override { return stream_; }
   Stream& second_stream() override { return second_; }
   Stream& transfer_stream() override { return transfers_; }
+  void synchronize() override { CHECK_CUDA(cudaDeviceSynchronize, ); }
   std::unique_ptr<Event> make_event(bool timed) override { return std::make_unique<CudaEvent>(timed); }
   std::optional<Clock> clock() override { return nvml_.clock(); }
 
@@ -107,6 +109,14 @@ GpuCount count_cuda_devices() {
   return {.why_none = fmt::format("{}; the driver is for CUDA {}, this build for {}", cudaGetErrorString(status),
                                   cuda_version_text(driver), cuda_version_text(CUDART_VERSION)),
           .hidden_by_user = hidden};
+}
+
+bool order_cuda_streams(void* first, void* second) {
+  cudaEvent_t event = nullptr;
+  if (cudaEventCreateWithFlags(&event, cudaEventDisableTiming) != cudaSuccess) return false;
+  const Owned<cudaEvent_t> owned(event, cudaEventDestroy);
+  return cudaEventRecord(event, static_cast<cudaStream_t>(first)) == cudaSuccess &&
+         cudaStreamWaitEvent(static_cast<cudaStream_t>(second), event, 0) == cudaSuccess;
 }
 
 std::unique_ptr<Device> open_cuda_device(int local_rank) {

@@ -1,0 +1,103 @@
+#include "common/harness/audit.h"
+
+#include <fmt/core.h>
+
+#include <thread>
+
+namespace layerbench {
+namespace {
+
+constexpr int kProbeCalls = 3;
+constexpr Index kSpotsPerSide = 6;
+
+// Spot checks are so much shorter than the time between them.
+constexpr int kPauseOverSpotCheck = 8;
+
+void say_when(const char* when, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const WrongResult& error) {
+    throw WrongResult(fmt::format("{}, {}", when, error.what()));
+  }
+}
+
+}  // namespace
+
+void Audit::check(int set, Index most_per_side) {
+  const Workload& workload = buffers_.workload();
+  const BufferSet& given = buffers_.sets()[set];
+  const BufferSet results = binding_.results_in(given);
+  Checker checker(harness_.device.stream(), workload, results, buffers_.origin_of(set));
+  checker.judge_another({workload.implementation()->roundings, &given, most_per_side});
+  // References read the inputs from the device.
+  if (most_per_side == kMaxCount) checker.require_intact_inputs();
+  for (const Step& step : workload.steps()) checker.check(step);
+}
+
+int Audit::any_used_set() {
+  const std::vector<int>& used = buffers_.used_sets();
+  return used[random_bits(harness_.seed, draws_++) % used.size()];
+}
+
+// No call waits for a stray thread, but one that matters for a time writes soon.
+void Audit::wait_for_strays() {
+  harness_.device.synchronize();
+  if (harness_.device.info().backend == Backend::cpu) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+}
+
+// The stream poisons the results as soon as the calls are over. Whatever is written after that was not timed.
+void Audit::require_no_late_writes() {
+  Stream& stream = harness_.device.stream();
+  const Workload& workload = buffers_.workload();
+  BufferSet results;
+  timer_.probe(
+      kProbeCalls, [] {},
+      [&] {
+        results = binding_.results_in(buffers_.sets()[buffers_.used_sets().back()]);
+        for (const auto& declared : workload.tensors()) {
+          if (declared.is_output()) stream.set_bytes(results[declared.tensor], kPoison, declared.tensor.bytes());
+        }
+      });
+  wait_for_strays();
+  Checker(stream, workload, results, {})
+      .require_poison(
+          stream.native() != nullptr
+              ? "was written after our stream had finished: all work must be on that stream, or joined to it"
+              : "was written after the call had returned");
+}
+
+void Audit::probe() {
+  wait_for_strays();
+  require_no_late_writes();
+  // A GPU gets the new inputs only once all is queued, so work that doesn't wait for our stream sees the old ones.
+  timer_.probe(
+      kProbeCalls,
+      [&] {
+        buffers_.renew_all();
+        buffers_.reset_outputs();
+      },
+      [] {});
+  wait_for_strays();
+  check(buffers_.used_sets().back());
+}
+
+SampleSource Audit::with_spot_checks(SampleSource source) {
+  source.take = [this, take = source.take](int calls, Phase phase) {
+    Reading reading = take(calls, phase);
+    const Clock::time_point start = Clock::now();
+    if (phase == Phase::timed && start >= next_spot_check_) {
+      say_when("while being timed", [&] { check(any_used_set(), kSpotsPerSide); });
+      next_spot_check_ = Clock::now() + kPauseOverSpotCheck * (Clock::now() - start);
+    }
+    harness_.ranks.barrier();  // so that all ranks blame a failure on this kernel
+    return reading;
+  };
+  return source;
+}
+
+void Audit::check_after_timing() {
+  say_when("while being timed", [&] { check(any_used_set()); });
+  say_when("after the timing", [&] { probe(); });
+}
+
+}  // namespace layerbench

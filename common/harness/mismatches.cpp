@@ -1,0 +1,59 @@
+#include "common/harness/mismatches.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace layerbench {
+namespace {
+
+constexpr Index kLongestPeriod = 64;
+
+// Rounding to bf16 a few times stays below this, and a mistake in the formula seldom does.
+constexpr double kRoundingErrorsEnd = 0x1p-5;
+
+}  // namespace
+
+void Mismatches::add(Index row, Index col, bool is_wrong) {
+  ++compared_;
+  wrong_ += is_wrong ? 1 : 0;
+  for (State* state : {&rows_.states[row], &cols_.states[col]})
+    *state = std::max(*state, is_wrong ? State::wrong : State::right);
+}
+
+std::string Mismatches::Axis::pattern() const {
+  std::vector<Index> wrong;
+  std::vector<Index> right;
+  for (Index i = 0; i < size; ++i) {
+    if (states[i] != State::unseen) (states[i] == State::wrong ? wrong : right).push_back(i);
+  }
+  if (right.empty()) return fmt::format("every {}", noun);
+  const Index first = wrong.front();
+  const Index last = wrong.back();
+  if (first == last) return last == size - 1 ? fmt::format("the last {}", noun) : fmt::format("{} {}", noun, first);
+  if (std::ranges::none_of(right, [&](Index i) { return i > first && i < last; })) {
+    const char* end = first == 0 ? "first" : last == size - 1 ? "last" : nullptr;
+    const std::string range = fmt::format("{} to {}", first, last);
+    return end == nullptr ? fmt::format("{}s {}", noun, range) : fmt::format("the {} {}s ({})", end, noun, range);
+  }
+  for (Index period = 2; period <= kLongestPeriod && std::ssize(wrong) > 2; ++period) {
+    const auto in_step = [&](Index i) { return (i - first) % period == 0; };
+    if (std::ranges::all_of(wrong, in_step) && std::ranges::none_of(right, in_step)) {
+      return period == 2 ? fmt::format("every second {} from {}", noun, first)
+                         : fmt::format("one {} in {} from {}", noun, period, first);
+    }
+  }
+  return fmt::format("{} of {} {}s", wrong.size(), wrong.size() + right.size(), noun);
+}
+
+std::string Mismatches::text() const {
+  std::string text = fmt::format("{}. Wrong: {} of {} compared, in {} and {}", join(named_, "; "), wrong_, compared_,
+                                 rows_.pattern(), cols_.pattern());
+  if (worst_ > 0 && worst_ < kRoundingErrorsEnd) {
+    text += fmt::format(". The errors are at most 2^{:.0f} of the values, as from a narrower type or further roundings",
+                        std::ceil(std::log2(worst_)));
+  }
+  return text;
+}
+
+}  // namespace layerbench

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "common/program/job.h"
+#include "include/layerbench/plugin.h"
+
+// The key `impl`: other people's kernels beside ours.
+namespace layerbench {
+
+// Gives the key to a single-device operator, with `own` as its only value.
+Family with_impl_key(Family family);
+
+// Loads a shared library for good. Throws UsageError.
+std::vector<LayerbenchImplementation> load_plugin(const std::string& path);
+
+// Makes it a value of its family's key, and returns that family's name. Throws UsageError.
+std::string add_implementation(Families& families, const LayerbenchImplementation& implementation);
+
+// Puts the cases that differ only in `impl` side by side, `own` first.
+void group_implementations(Job& job);
+
+}  // namespace layerbench

@@ -1,0 +1,116 @@
+"""Each family in PyTorch: a function of a case, which gives a function of its inputs, which returns its outputs."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ._case import Case, Skip
+
+Operator = Callable[..., Any]
+
+NORM_EPSILON = 1e-5
+SOFTMAX_SCALE = 0.125
+TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+def _gelu_in_place(x: Tensor) -> Tensor:
+    return torch.ops.aten.gelu_.default(x, approximate="tanh")
+
+
+def gemm(case: Case) -> Operator:
+    batch, layout, epilogue = case.get("batch"), case.layout, case.get("epilogue")
+    is_fp8 = case.dtype == "fp8_e4m3"
+    if case.dtype not in TYPES and not case.stream:
+        raise Skip(f"{case.dtype} needs the CUDA back end")
+    if is_fp8 and (batch or layout != "mk_nk" or case.n % 16 or case.k % 16):
+        raise Skip("torch._scaled_mm needs one product, layout:mk_nk, and n and k that are multiples of 16")
+    torch.set_float32_matmul_precision("high" if case.dtype == "tf32" else "highest")
+    # Our sums are in fp32 throughout.
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+    one = torch.ones((), device=case.device)
+
+    def product(A: Tensor, B: Tensor, bias: Tensor | None = None) -> Tensor:
+        a, b = (A.view(batch, -1, A.shape[1]), B.view(batch, -1, B.shape[1])) if batch else (A, B)
+        a, b = a.mT if layout == "km_kn" else a, b.mT if layout == "mk_nk" else b
+        if is_fp8:
+            c = torch._scaled_mm(a, b, one, one, bias=None if bias is None else bias[0], out_dtype=torch.bfloat16)
+        elif bias is None:
+            return a @ b
+        elif epilogue == "bias_gelu" and a.is_cuda:  # on the CPU, this computes GeLU's other form
+            return torch._addmm_activation(bias[0], a, b, use_gelu=True)
+        else:
+            c = torch.addmm(bias[0], a, b)
+        return _gelu_in_place(c) if epilogue == "bias_gelu" else c
+
+    return product
+
+
+def softmax(case: Case) -> Operator:
+    batch, rows, cols = case.batch, case.rows, case.cols
+    # A model makes its additive mask once, for all layers.
+    mask = torch.zeros((batch, 1, cols) if case.mask == "padding" else (rows, cols), dtype=TYPES[case.dtype], device=case.device)
+    if case.mask == "causal":
+        mask.fill_(-math.inf).triu_(1 + max(0, cols - rows))
+    for first in range(4 if case.mask == "padding" else 0):
+        mask[first::4, :, cols - cols * (first + 1) // 8 :] = -math.inf
+
+    def masked(x: Tensor, lengths: Tensor | None = None) -> Tensor:
+        return torch.softmax(torch.add(mask, x.view(batch, rows, cols), alpha=SOFTMAX_SCALE), -1)
+
+    return masked if case.mask != "none" else lambda x: torch.softmax(x * SOFTMAX_SCALE, -1)
+
+
+def layer_norm(_: Case) -> Operator:
+    return lambda x, gamma, beta: functional.layer_norm(x, x.shape[1:], gamma[0], beta[0], NORM_EPSILON)
+
+
+def rms_norm(_: Case) -> Operator:
+    return lambda x, gamma: functional.rms_norm(x, x.shape[1:], gamma[0], NORM_EPSILON)
+
+
+def bias_gelu(_: Case) -> Operator:
+    return lambda x, bias: _gelu_in_place(x + bias)
+
+
+def swiglu(case: Case) -> Operator:
+    cols = case.cols
+    return lambda x: functional.silu(x[:, :cols]).mul_(x[:, cols:])
+
+
+def copy(_: Case) -> Operator:
+    return lambda x: x.clone()
+
+
+def dropout(case: Case) -> Operator:
+    p = case.p
+    return (lambda x: torch.native_dropout(x, p, True)) if p else copy(case)
+
+
+def bias_dropout_add(case: Case) -> Operator:
+    p = case.p
+
+    def with_mask(x: Tensor, bias: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
+        dropped, mask = torch.native_dropout(x + bias, p, True)
+        return dropped.add_(residual), mask
+
+    return with_mask if p else lambda x, bias, residual: (x + bias).add_(residual)
+
+
+# With how often eager mode stores an intermediate value in the tensors' type.
+FAMILIES: dict[str, tuple[Callable[[Case], Operator], int]] = {
+    "Gemm": (gemm, 0),
+    "BatchedGemm": (gemm, 0),
+    "Softmax": (softmax, 0),
+    "LayerNorm": (layer_norm, 0),
+    "RmsNorm": (rms_norm, 0),
+    "BiasGelu": (bias_gelu, 1),
+    "SwiGlu": (swiglu, 1),
+    "Dropout": (dropout, 0),
+    "BiasDropoutAdd": (bias_dropout_add, 2),
+    "Copy": (copy, 0),
+}

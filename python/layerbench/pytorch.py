@@ -1,0 +1,98 @@
+"""PyTorch's own operators as `impl:torch` and `impl:torch_compile`. `python -m layerbench.pytorch` is bench with both."""
+
+import ctypes
+import functools
+import os
+import platform
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import layerbench
+
+from ._case import Case, Skip
+from ._implementation import Implementation
+
+NAMES = {"eager": "torch", "compiled": "torch_compile"}
+
+# By default glibc maps each large tensor afresh, and an operator's time would be mostly page faults.
+HEAP_TUNABLES = {
+    "glibc.malloc.mmap_max": 0,
+    "glibc.malloc.trim_threshold": 1 << 62,
+    "glibc.malloc.hugetlb": 1,  # transparent huge pages, as our buffers have
+    "glibc.malloc.top_pad": 64 << 20,  # glibc asks for them only when the heap grows by at least one
+}
+
+
+def restart_with_tuned_heap() -> None:
+    """glibc reads its tunables only when a process starts. Those that the user has set are kept."""
+    present = [setting for setting in os.environ.get("GLIBC_TUNABLES", "").split(":") if setting]
+    names = {setting.partition("=")[0] for setting in present}
+    missing = [f"{name}={value}" for name, value in HEAP_TUNABLES.items() if name not in names]
+    if missing and platform.libc_ver()[0] == "glibc":
+        environment = os.environ | {"GLIBC_TUNABLES": ":".join(present + missing)}
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+
+
+def register(*modes: str) -> None:
+    """Adds "eager", "compiled" or both to the implementations."""
+    import torch
+
+    from ._torch_operators import FAMILIES
+
+    layerbench._versions["cpu_capability"] = torch.backends.cpu.get_cpu_capability()
+    if torch.version.cuda:
+        layerbench._versions["cuda"] = torch.version.cuda
+    if "compiled" in modes and not torch.cuda.is_available():
+        layerbench._versions["compiled_for"] = _enable_vector_code()
+        if layerbench._versions["compiled_for"] == "scalar":
+            print("note: torch.compile can't build vector code here, and will be far from its best", file=sys.stderr)
+    for family, (operator_for, roundings) in FAMILIES.items():
+        forms = {"eager": (operator_for, roundings), "compiled": (functools.partial(_compiled, operator_for), 0)}
+        for mode in modes:
+            function_for, rounds = forms[mode]
+            layerbench._register(Implementation(family, NAMES[mode], function_for, None, rounds, torch.from_dlpack))
+
+
+def _compiled(operator_for: Callable[[Case], Callable[..., Any]], case: Case) -> Callable[..., Any]:
+    import torch
+
+    # Cases share code, and after a few shapes of the same code the compiler would give up.
+    torch.compiler.reset()
+    operator = operator_for(case)
+    compiled = torch.compile(operator, fullgraph=True, dynamic=False)
+
+    @functools.wraps(operator)
+    def call(**inputs: Any) -> Any:
+        try:
+            return compiled(**inputs)
+        except torch._dynamo.exc.TorchDynamoException as error:
+            raise Skip(f"torch.compile failed: {str(error).strip().splitlines()[0]}") from error
+
+    return call
+
+
+def _enable_vector_code() -> str:
+    """Returns the instruction set that torch.compile will use on the CPU."""
+    # conda-forge keeps SLEEF outside libtorch. Compiled code doesn't link it, so the compiler's probe for vector
+    # instructions, which runs in a child process, fails to load, and it silently writes scalar code.
+    loaded = {line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    for path in (path for path in loaded if Path(path).name.startswith("libsleef.so")):
+        ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+        os.environ["LD_PRELOAD"] = f"{path} {os.environ.get('LD_PRELOAD', '')}".strip()
+    # Its cache holds the probe's answer and the code that followed from it, so other programs can't share it.
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(caches, "layerbench", "torchinductor")
+    try:
+        from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+        return str(pick_vec_isa() or "scalar")
+    except Exception:  # a private module; and without a compiler each row will say so
+        return "unknown"
+
+
+if __name__ == "__main__":
+    restart_with_tuned_heap()
+    register(*NAMES)
+    raise SystemExit(layerbench.main())
