@@ -1,0 +1,71 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "common/device/device.h"
+
+namespace layerbench::kernels {
+
+// O = softmax(scale Q K^T) V for each sequence and head, without the scores ever being stored. Every operand has a row
+// for each token, with its heads side by side. Sums are in fp32.
+struct AttentionShape {
+  // In elements; 0 where they follow each other.
+  struct Strides {
+    Index token = 0;
+    Index head = 0;
+  };
+
+  Index batch = 1;
+  Index heads = 1;
+  Index kv_heads = 1;  // query head h uses KV head h / (heads / kv_heads)
+  Index seq = 1;       // queries, which are the last of the keys
+  Index kv_seq = 1;
+  Index head_dim = 0;
+  Index v_dim = 0;
+  bool causal = true;
+  Index window = 0;    // the most keys that a query sees, its own included; 0 for all. It needs `causal`
+  bool sinks = false;  // a logit for each head, which joins the softmax's sum and has no value
+  Index page = 0;      // tokens in a page of K and V; 0 where each sequence's follow each other
+  DType dtype = DType::fp32;
+  float scale = 1;
+  float softcap = 0;  // a logit z becomes softcap tanh(z / softcap); 0 for none
+  Strides q{};
+  Strides k{};
+  Strides v{};  // V may be columns of K, as in a latent cache. O is dense
+
+  Index pages_per_sequence() const { return page > 0 ? ceil_div(kv_seq, page) : 0; }
+
+  // A query sees the keys from the first of these to before the second.
+  Index first_key(Index query) const { return window > 0 ? std::max<Index>(0, end_key(query) - window) : 0; }
+  Index end_key(Index query) const { return causal ? query + 1 + kv_seq - seq : kv_seq; }
+};
+
+struct AttentionOperands {
+  const void* q;  // batch x seq rows
+  const void* k;  // batch x kv_seq rows, or a pool of batch x pages_per_sequence pages
+  const void* v;
+  const std::int32_t* page_table;  // batch x pages_per_sequence places in the pool
+  const float* sinks;
+  void* o;
+};
+
+struct AttentionAlgorithm {
+  std::string name;
+  std::function<void(Stream&, const AttentionOperands&)> enqueue;  // it owns any workspace
+};
+
+// The ways to compute a shape, the likeliest first, and only that one unless `all` is set. Throws Skip if there is
+// none.
+struct AttentionSearch {
+  AttentionShape shape;
+  AttentionOperands example;
+  bool all;
+
+  std::vector<AttentionAlgorithm> on_cpu(Stream& stream) const;
+  std::vector<AttentionAlgorithm> on_cuda(Stream& stream) const;
+};
+
+}  // namespace layerbench::kernels
