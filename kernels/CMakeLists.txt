@@ -1,12 +1,12 @@
-add_library(kernels STATIC elementwise.cpp versions.cpp reference/all_reduce.cpp reference/estimate.cpp
-                           reference/gemm.cpp reference/layer.cpp reference/rows.cpp)
+add_library(kernels STATIC elementwise.cpp versions.cpp reference/all_reduce.cpp reference/attention.cpp
+                           reference/estimate.cpp reference/gemm.cpp reference/layer.cpp reference/rows.cpp)
 target_link_libraries(kernels PUBLIC harness)
 target_compile_options(kernels PRIVATE ${FULL_SPEED})
 target_precompile_headers(kernels PRIVATE ${standard_headers})
 
 if(LAYERBENCH_CPU)
   target_sources(kernels PRIVATE
-    cpu/all_reduce.cpp cpu/copy.cpp cpu/dropout.cpp cpu/fused_epilogue.cpp cpu/gemm.cpp cpu/norm.cpp
+    cpu/all_reduce.cpp cpu/attention.cpp cpu/copy.cpp cpu/dropout.cpp cpu/fused_epilogue.cpp cpu/gemm.cpp cpu/norm.cpp
     cpu/panel_gemm.cpp cpu/quantise.cpp cpu/regroup.cpp cpu/softmax.cpp cpu/spin.cpp cpu/sum.cpp cpu/tiled_gemm.cpp)
   target_include_directories(kernels SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
   target_link_libraries(kernels PRIVATE hwy::hwy ${DNNL_LIBRARY})
@@ -36,7 +36,7 @@ endif()
 # An executable gets its device code and NVIDIA's libraries through `gpu`; all other code is compiled without them.
 add_library(gpu INTERFACE)
 if(HAVE_CUDA)
-  target_sources(kernels PRIVATE cuda/gemm.cpp)
+  target_sources(kernels PRIVATE cuda/attention.cpp cuda/gemm.cpp)
   target_link_libraries(kernels PRIVATE nvidia_headers)
 
   set(exact_sources

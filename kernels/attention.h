@@ -38,6 +38,20 @@ struct AttentionShape {
 
   Index pages_per_sequence() const { return page > 0 ? ceil_div(kv_seq, page) : 0; }
 
+  // The same with no stride left at 0.
+  AttentionShape with_strides() const {
+    const auto filled = [](Strides strides, Index count, Index size) {
+      if (strides.head == 0) strides.head = size;
+      if (strides.token == 0) strides.token = count * strides.head;
+      return strides;
+    };
+    AttentionShape result = *this;
+    result.q = filled(q, heads, head_dim);
+    result.k = filled(k, kv_heads, head_dim);
+    result.v = filled(v, kv_heads, v_dim);
+    return result;
+  }
+
   // A query sees the keys from the first of these to before the second.
   Index first_key(Index query) const { return window > 0 ? std::max<Index>(0, end_key(query) - window) : 0; }
   Index end_key(Index query) const { return causal ? query + 1 + kv_seq - seq : kv_seq; }

@@ -125,6 +125,7 @@ double decode(DType dtype, const std::byte* data, Index index) {
     case DType::fp8_e4m3: return decode_by_table<DType::fp8_e4m3, std::uint8_t>(data, index);
     case DType::fp4_e2m1: return decode_fp4(load<std::uint8_t>(data, index / 2) >> index % 2 * 4);
     case DType::boolean: return load<std::uint8_t>(data, index);
+    case DType::int32: return load<std::int32_t>(data, index);
     case DType::int64: return static_cast<double>(load<Index>(data, index));
     default: refuse_type("the checker", dtype);
   }

@@ -9,7 +9,7 @@
 namespace layerbench {
 
 // The first five are the values of the `dtype` key, in its order. tf32 is stored as fp32, and of two fp4 values the
-// first is in its byte's low half. Those from uint8 on occur only in traces, and can be sent but not decoded.
+// first is in its byte's low half. Those from uint8 on, but for int32, occur only in traces, and can't be decoded.
 enum class DType : std::uint8_t {
   fp32,
   tf32,

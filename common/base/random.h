@@ -27,6 +27,7 @@ void shuffle(std::vector<T>& items, std::uint64_t seed) {
 struct Uniform {
   float low = -1;
   float high = 1;
+  Index stripe = 0;  // every second stretch of so many elements is 8 times as large; 0 for none
 };
 
 // One rank's term of a sum that is exact in whichever order it is added up, so that its check needs no tolerance in
@@ -66,9 +67,10 @@ struct RandomFill {
     const std::uint64_t bits = random_bits(seed, index);
     const float unit = static_cast<float>(static_cast<std::int32_t>(bits >> 32)) * 0x1p-32F;
     // In double the product is exact, so it doesn't matter that nvcc fuses it with the sum and the host may not.
-    const float value = term.ranks > 0
-                            ? range.high * term.at(index, bits)
-                            : static_cast<float>((range.low + range.high) / 2 + double{range.high - range.low} * unit);
+    float value = term.ranks > 0
+                      ? range.high * term.at(index, bits)
+                      : static_cast<float>((range.low + range.high) / 2 + double{range.high - range.low} * unit);
+    if (range.stripe > 0 && index / range.stripe % 2 == 1) value *= 8;
     switch (dtype) {
       case DType::fp16: return Fp16::bits_of(value);
       case DType::bf16: return Bf16::bits_of(value);

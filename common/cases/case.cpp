@@ -22,7 +22,8 @@ std::vector<std::pair<std::string, std::string>> Case::named_keys() const {
   std::vector<std::pair<std::string, std::string>> named;
   for (std::size_t i = 0; i < values_.size(); ++i) {
     const Key& key = family_->keys[i];
-    if (values_[i] != key.unnamed_value) named.emplace_back(key.name, values_[i]);
+    const std::string& unnamed = key.follows.empty() ? key.unnamed_value : text(key.follows);
+    if (values_[i] != unnamed) named.emplace_back(key.name, values_[i]);
   }
   return named;
 }

@@ -99,6 +99,11 @@ Key Key::as_option(const std::string& default_value) && {
   return std::move(*this).or_default(default_value);
 }
 
+Key Key::or_same_as(const std::string& other) && {
+  follows = default_text = other;
+  return std::move(*this).optional();
+}
+
 Key Key::or_all() && {
   if_absent = IfAbsent::run_all;
   return std::move(*this);

@@ -31,11 +31,13 @@ struct Key {
   std::string meaning;  // these two are for --help=FAMILY
   std::string default_text;
   std::string unnamed_value;  // an option's default, which names leave out
+  std::string follows;        // or the key whose value is that default; the family's `simplify` fills it in
 
   Key at_most(Index limit) &&;
   Key or_default(const std::string& value) &&;
   Key or_default(const std::string& on_cpu, const std::string& on_cuda) &&;
   Key as_option(const std::string& default_value) &&;
+  Key or_same_as(const std::string& other) &&;
   Key or_all() &&;
   Key optional() &&;
 

@@ -1,6 +1,7 @@
 #include "common/harness/buffers.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 #include <utility>
 
@@ -108,8 +109,12 @@ void Buffers::fill(const Workload::Declaration& declared, int set) {
   if (set > 0 && origin_of(set).set == 0) {
     stream_.copy(data, sets_.front()[tensor], tensor.bytes());
   } else if (declared.integer_at) {
-    std::vector<Index> values(tensor.count());
-    for (Index i = 0; i < tensor.count(); ++i) values[i] = declared.integer_at(i);
+    std::vector<std::byte> values(tensor.bytes());
+    const Index size = size_of(tensor.dtype);
+    for (Index i = 0; i < tensor.count(); ++i) {
+      const Index value = declared.integer_at(i);
+      std::memcpy(&values[i * size], &value, size);  // its low bytes
+    }
     stream_.upload(data, values.data(), tensor.bytes());
   } else {
     stream_.fill(origin_of(set).fill(declared, data));

@@ -15,6 +15,7 @@ DLDataType dlpack_type(DType dtype) {
     case DType::fp32: return {kDLFloat, 32, 1};
     case DType::fp16: return {kDLFloat, 16, 1};
     case DType::bf16: return {kDLBfloat, 16, 1};
+    case DType::int32: return {kDLInt, 32, 1};
     case DType::int64: return {kDLInt, 64, 1};
     case DType::boolean: return {kBoolean, 8, 1};
     case DType::fp8_e4m3: return {kFloat8E4m3fn, 8, 1};

@@ -39,8 +39,8 @@ Tensor Workload::input(std::string name, Index rows, Index cols, DType dtype, Un
   return declare(Role::input, std::move(name), rows, cols, dtype, range);
 }
 
-Tensor Workload::integers(std::string name, Index count, std::function<Index(Index)> integer_at) {
-  const Tensor tensor = input(std::move(name), 1, count, DType::int64);
+Tensor Workload::integers(std::string name, Index count, std::function<Index(Index)> integer_at, DType dtype) {
+  const Tensor tensor = input(std::move(name), 1, count, dtype);
   tensors_.back().integer_at = std::move(integer_at);
   return tensor;
 }

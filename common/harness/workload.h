@@ -52,7 +52,7 @@ class Workload {
 
   // Random values, in every buffer set. Weights too are inputs, so that a cold call doesn't find them in the caches.
   Tensor input(std::string name, Index rows, Index cols, DType dtype, Uniform range = {});
-  Tensor integers(std::string name, Index count, std::function<Index(Index)> integer_at);
+  Tensor integers(std::string name, Index count, std::function<Index(Index)> integer_at, DType dtype = DType::int64);
 
   // Random values of which all buffer sets share one copy, such as an optimizer's moments.
   Tensor state(std::string name, Index rows, Index cols, DType dtype, Uniform range = {});

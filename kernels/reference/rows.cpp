@@ -13,10 +13,6 @@ namespace {
 constexpr double kGeluSlope = 1.13;
 constexpr double kSiluSlope = 1.1;
 
-// The error of an fp32 sum, as a share of the sum of its terms' magnitudes. Roundings add up like a random walk whose
-// standard deviation is under 0.6 sqrt(count) roundoffs.
-double sum_error(Index count) { return 4 * std::sqrt(static_cast<double>(count)) * kRoundoff; }
-
 double weight_of(const Expected& x) { return std::max(std::abs(x.value), x.terms); }
 
 }  // namespace

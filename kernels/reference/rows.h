@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "common/base/dtype.h"
@@ -11,6 +12,10 @@ namespace layerbench::reference {
 
 // The largest relative error of one fp32 operation.
 inline constexpr double kRoundoff = 0x1p-24;
+
+// The error of an fp32 sum, as a share of the sum of its terms' magnitudes. Roundings add up like a random walk whose
+// standard deviation is under 0.6 sqrt(count) roundoffs.
+inline double sum_error(Index count) { return 4 * std::sqrt(static_cast<double>(count)) * kRoundoff; }
 
 // Columns from `visible` on are masked.
 RowExpectation softmax(const RowValues& x, Index visible, double scale);

@@ -7,7 +7,15 @@ from pathlib import Path
 
 OK, DECLINED, FAILED = range(3)
 DEVICES = {None: 0, "cpu": 1, "cuda": 2}
-TYPES = {(2, 32): "fp32", (2, 16): "fp16", (4, 16): "bf16", (10, 8): "fp8_e4m3", (6, 8): "boolean", (0, 64): "int64"}
+TYPES = {
+    (2, 32): "fp32",
+    (2, 16): "fp16",
+    (4, 16): "bf16",
+    (10, 8): "fp8_e4m3",
+    (6, 8): "boolean",
+    (0, 32): "int32",
+    (0, 64): "int64",
+}
 
 
 class DLTensor(ctypes.Structure):
