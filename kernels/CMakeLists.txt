@@ -8,6 +8,7 @@ if(LAYERBENCH_CPU)
   target_sources(kernels PRIVATE
     cpu/all_reduce.cpp cpu/attention.cpp cpu/copy.cpp cpu/dropout.cpp cpu/fused_epilogue.cpp cpu/gemm.cpp cpu/norm.cpp
     cpu/panel_gemm.cpp cpu/quantise.cpp cpu/regroup.cpp cpu/softmax.cpp cpu/spin.cpp cpu/sum.cpp cpu/tiled_gemm.cpp)
+  target_sources(kernels PRIVATE cpu/add_norm.cpp cpu/lookup.cpp cpu/rotary.cpp)
   target_include_directories(kernels SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
   target_link_libraries(kernels PRIVATE hwy::hwy ${DNNL_LIBRARY})
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
@@ -43,6 +44,7 @@ if(HAVE_CUDA)
     common/device/cuda/buffer_kernels.cu common/device/cuda/flags.cu common/device/cuda/gate.cu
     kernels/cuda/all_reduce.cu kernels/cuda/copy.cu kernels/cuda/dropout.cu kernels/cuda/fused_epilogue.cu
     kernels/cuda/norm.cu kernels/cuda/quantise.cu kernels/cuda/regroup.cu kernels/cuda/spin.cu kernels/cuda/sum.cu)
+  list(APPEND exact_sources kernels/cuda/add_norm.cu kernels/cuda/lookup.cu kernels/cuda/rotary.cu)
   # Results below 2^-126 become zeros, which saves three instructions on every exponential and division.
   file(GLOB flushing_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS cuda/elementwise/*.cu cuda/softmax.cu)
   add_library(device_code OBJECT)

@@ -20,6 +20,7 @@ struct Harness {
   bool profile = false;
   Turns* turns = nullptr;      // with the other side of an `ab` round
   bool renews_inputs = false;  // no timed call sees values that an earlier one has seen
+  double peak_tflops = 0;      // the device's, if the user has given it
 };
 
 // All ranks call one of these before they allocate, each with its own need. The second throws Skip.

@@ -115,6 +115,10 @@ std::vector<Measurement> PreparedCase::measure_together(const std::vector<Prepar
 Measurement PreparedCase::conclude(std::vector<Series> series) {
   if (!(median(series.front().seconds) > 0)) throw std::runtime_error("the device's timer did not advance");
   Measurement measurement = runner_->conclude(std::move(series));
+  if (workload_.counters()) {
+    std::ranges::copy(workload_.counters()(median(measurement.series.seconds), harness_),
+                      std::back_inserter(measurement.counters));
+  }
   for (const GroupShape& group : workload_.groups()) {
     if (group.size == harness_.ranks.world().size()) continue;
     add_remark(measurement.remarks, {slowest_group(measurement.series, group, harness_.placement)});

@@ -11,6 +11,7 @@ namespace layerbench {
 
 class Case;
 class Runner;
+struct Counter;
 struct Harness;
 
 // What a workload sends between ranks, in the terms of nccl-tests.
@@ -90,6 +91,11 @@ class Workload {
   void hand_over_to(const LayerbenchImplementation& implementation) { implementation_ = &implementation; }
   const LayerbenchImplementation* implementation() const { return implementation_; }
 
+  // Counters of its own, which follow from its median time.
+  using Counters = std::function<std::vector<Counter>(double seconds, const Harness&)>;
+  void count_with(Counters counters) { counters_ = std::move(counters); }
+  const Counters& counters() const { return counters_; }
+
   // The case can be described, but no back end runs it.
   void skip(std::string reason) { skip_reason_ = std::move(reason); }
 
@@ -116,6 +122,7 @@ class Workload {
   std::vector<JointCheck> joint_checks_;
   std::vector<GroupShape> groups_;
   MakeRunner make_runner_;
+  Counters counters_;
   const LayerbenchImplementation* implementation_ = nullptr;
   Strings step_names_;
   std::string prefix_;

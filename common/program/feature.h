@@ -19,6 +19,7 @@ struct Findings {
   std::map<std::string, double> ceilings;
   DeviceInfo device;
   std::size_t width = 0;  // of the terminal that shows them, if one does
+  Index free_bytes = 0;   // of the device, before the first case
 };
 
 // The same command with a further flag.
@@ -61,6 +62,9 @@ class Feature {
 
   // On every rank: reads what the flags name, and gives nothing if they are not set. Throws UsageError.
   virtual std::optional<Subject> load(const Options& options) = 0;
+
+  // What runs unless --case or --suite is given, beside the family's defaults.
+  virtual Strings further_patterns(Backend /*backend*/) const { return {}; }
 
   // Of one of the family's cases: further notes, and the cases that are measured in alternation with it.
   virtual Strings notes_on(const Case& /*spec*/) const { return {}; }

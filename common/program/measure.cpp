@@ -92,6 +92,7 @@ Outcome run_cases(const Program& program, const Job& job, const Harness& harness
     early_end.guard_against_crashes(session, program.host.can_restart && !launcher_size() && harness.turns == nullptr);
   }
   Tally tally;
+  const Index free_bytes = harness.device.free_bytes();
 
   const auto on_start = [&](std::size_t done) {
     early_end.now_running(&runs[done]);
@@ -115,7 +116,8 @@ Outcome run_cases(const Program& program, const Job& job, const Harness& harness
     recorder->finish(!session.is_cancelled());
     if (program.host.on_results) program.host.on_results(recorder->json().c_str());
     report(program, job,
-           {job.cases, recorder->conclusions(), ceilings.measured(), harness.device.info(), display_width(options)},
+           {job.cases, recorder->conclusions(), ceilings.measured(), harness.device.info(), display_width(options),
+            free_bytes},
            *recorder);
   });
   // While the watchdog still watches, and in this order: NCCL waits for the graphs that use a communicator to go.
@@ -179,7 +181,9 @@ Outcome measure(const Program& program, const Job& job, Lockstep& ranks) {
                         sampling_policy(program, options),
                         options.seed,
                         options.profile,
-                        turns ? &*turns : nullptr};
+                        turns ? &*turns : nullptr,
+                        false,
+                        options.peak_tflops};
   return run_cases(program, job, harness, recorder ? &*recorder : nullptr, roll_call ? &*roll_call : nullptr, resumed);
 }
 

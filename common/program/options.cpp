@@ -88,6 +88,11 @@ void add_measuring(Flags& flags, Options& options) {
     options.seed = flag_values::whole_number(text, 0, std::numeric_limits<std::uint64_t>::max());
   });
   flags.toggle("--no_roofline", "Measure no ceilings", options.no_roofline);
+  flags.value("--peak_tflops", "N", "The device's dense peak in the case's type, for mfu_pct", [&](Text text) {
+    options.peak_tflops = parse_number<double>(text).value_or(0);
+    if (!(options.peak_tflops >= 1e-6 && options.peak_tflops <= 1e9))
+      throw UsageError(quote(text) + " is not a number from 1e-6 to 1e9");
+  });
   flags.toggle("--profile", "NVTX ranges and profiler start/stop around the timed calls", options.profile);
   flags.value("--timeout", "SECONDS",
               "End the job if a step makes no progress for this long (default 600; 0 for never)",

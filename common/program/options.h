@@ -35,6 +35,7 @@ struct Options {
   bool dry_run = false;
   std::uint64_t seed = 0;
   bool no_roofline = false;
+  double peak_tflops = 0;  // 0 unless given
   bool profile = false;
   bool fail_on_skip = false;
   double timeout_seconds = 600;  // 0 for none

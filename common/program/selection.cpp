@@ -90,7 +90,10 @@ std::vector<PatternSource> pattern_sources(const Program& program, const Job& jo
   for (const std::string& pattern : options.patterns) sources.push_back({pattern, "--case " + quote(pattern)});
   if (!sources.empty()) return sources;
 
-  for (const auto& [family, feature] : job.features) sources.push_back({family, quote(family)});
+  for (const auto& [family, feature] : job.features) {
+    sources.push_back({family, quote(family)});
+    for (const std::string& pattern : feature->further_patterns(backend)) sources.push_back({pattern, quote(pattern)});
+  }
   for (const std::string& pattern : sources.empty() ? program.default_patterns : Strings{})
     sources.push_back({pattern, "the example " + quote(pattern)});
   return sources.empty() ? read_suite(backend == Backend::cuda ? "full" : "small", program.suites, backend) : sources;

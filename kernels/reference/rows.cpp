@@ -58,6 +58,28 @@ RowExpectation norm(const RowValues& x, const RowValues& gamma, const RowValues&
   };
 }
 
+RowExpectation rotary(const RowValues& x, Index size, const HeadSteps& steps) {
+  const RowValues biased = [=](Index col) { return x(col) + (steps.bias ? steps.bias(col) : 0); };
+  const RowExpectation normed = steps.gamma ? norm(biased, steps.gamma, nullptr, size, steps.epsilon) : nullptr;
+  const RowExpectation unturned = [=](Index col) {
+    Expected y = normed ? normed(col) : Expected{biased(col)};
+    // The sum with the bias is rounded, and in a norm stands above and below the line.
+    if (steps.bias) y.error += (normed ? 2 : 1) * kRoundoff * std::abs(y.value);
+    return y;
+  };
+  if (!steps.angles) return unturned;
+  return [=](Index col) { return rotated(unturned, steps.angles, size, col); };
+}
+
+Expected rotated(const RowExpectation& x, const RowValues& angles, Index size, Index col) {
+  const auto times = [](const Expected& value, double factor) {
+    return stored({value.value * factor, value.error * std::abs(factor)}, DType::fp32);
+  };
+  const Index half = size / 2;
+  const double sine = angles(half + col % half);
+  return add(times(x(col), angles(col % half)), times(x((col + half) % size), col < half ? -sine : sine));
+}
+
 Expected gelu(const Expected& x, bool fast_tanh) {
   const double inner = std::sqrt(2 / std::numbers::pi) * (x.value + 0.044715 * x.value * x.value * x.value);
   // 1 + tanh cancels for negative x, so the error scales with x and not with the result.

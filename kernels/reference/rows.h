@@ -23,6 +23,18 @@ RowExpectation softmax(const RowValues& x, Index visible, double scale);
 // LayerNorm with `beta`, RMSNorm without.
 RowExpectation norm(const RowValues& x, const RowValues& gamma, const RowValues& beta, Index cols, double epsilon);
 
+// What happens to a head, in this order. Each may be none.
+struct HeadSteps {
+  RowValues bias;
+  RowValues gamma;  // of an RMS norm
+  double epsilon;
+  RowValues angles;  // cosines, then sines
+};
+RowExpectation rotary(const RowValues& x, Index size, const HeadSteps& steps);
+
+// Element `col` of a head whose first half is turned against its second.
+Expected rotated(const RowExpectation& x, const RowValues& angles, Index size, Index col);
+
 // `fast_tanh` allows for the GPU's 11-bit approximation.
 Expected gelu(const Expected& x, bool fast_tanh);
 Expected swiglu(const Expected& gate, const Expected& up);

@@ -82,6 +82,16 @@ def swiglu(case: Case) -> Operator:
     return lambda x: functional.silu(x[:, :cols]).mul_(x[:, cols:])
 
 
+def rotary(case: Case) -> Operator:
+    shape = case.tokens, case.heads, case.head_dim
+
+    def rotate(x: Tensor, angles: Tensor) -> Tensor:
+        (first, second), (cos, sin) = x.view(shape).chunk(2, -1), angles[:, None].chunk(2, -1)
+        return torch.cat(((first * cos).addcmul_(second, sin, value=-1), (second * cos).addcmul_(first, sin)), -1)
+
+    return rotate
+
+
 def copy(_: Case) -> Operator:
     return lambda x: x.clone()
 
@@ -110,6 +120,7 @@ FAMILIES: dict[str, tuple[Callable[[Case], Operator], int]] = {
     "RmsNorm": (rms_norm, 0),
     "BiasGelu": (bias_gelu, 1),
     "SwiGlu": (swiglu, 1),
+    "Rotary": (rotary, 1),
     "Dropout": (dropout, 0),
     "BiasDropoutAdd": (bias_dropout_add, 2),
     "Copy": (copy, 0),

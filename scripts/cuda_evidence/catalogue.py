@@ -31,6 +31,7 @@ OTHER_KERNELS = [
     "(fill|evict|spin|fp4_probe|fused_epilogue)_kernel",
     "elementwise_kernel<(Quantise|Dequantise)Elements<",
     r"elementwise_kernel<\w+<((bf16|fp16|fp32),)?1[,>]",
+    r"rotary_kernel<\w+,(1,|\d,true)",  # with a bias or a norm, its registers allow only 32 KiB in flight
 ]
 
 DROPOUT = FastPath(2, 2, mask_bytes=1, side_accesses=2)
@@ -54,6 +55,10 @@ OPERATORS = {
     # A ragged norm also reads gamma and beta one by one.
     "norm_kernel<HeldRow<TYPE,true,": FastPath(8, 8, threads=1024, side_accesses=4 + 2 * (8 * 8 + 2)),
     "norm_kernel<RereadRow<TYPE>": FastPath(4, 4, threads=1024, trips=2, budgets=2, side_accesses=8 + 2 * (4 * 8 + 2)),
+    "elementwise_kernel<AddElements<TYPE,WIDTH>": FastPath(2, 4, streams=3),
+    "elementwise_kernel<LookupElements<TYPE,WIDTH>": FastPath(2, 2, side_accesses=2),
+    "add_norm_kernel<TYPE,": FastPath(4, 8, streams=4, threads=1024),
+    "rotary_kernel<TYPE,WIDTH,false>": FastPath(4, 4, side_accesses=2),  # it looks two pages up
     # The first pattern that matches counts. Any other elementwise operator must do as well as a copy.
     r"elementwise_kernel<(?!Quantise|Dequantise)\w+<TYPE,WIDTH[,>]": FastPath(2, 2),
 }

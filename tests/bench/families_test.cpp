@@ -42,6 +42,7 @@ TEST(Families, CountFlopsAndBytesAsDocumented) {
       {"BiasDropoutAdd/rows:3/cols:10", {90, 4 * 100 + 30}},
       {"BiasDropoutAdd/rows:3/cols:10/p:0", {60, 4 * 100}},
       {"Copy/rows:3/cols:10", {0, 4 * 60}},
+      {"Rotary/tokens:3/heads:2/head_dim:10", {180, 4 * (120 + 30)}},
       {"Spin/us:5", {0, 0}},
   };
   for (const auto& [pattern, expected] : costs) {

@@ -72,6 +72,7 @@ TEST(Tiny, EveryOperator) {
     for (const std::string& family : families) expect_right(family + "/rows:2/cols:24,259,1032/dtype:bf16");
   }
   expect_right("Layer/model:gpt2/part:all/seq:3/hidden:16/heads:2/ffn:24");
+  expect_right("Rotary/tokens:3/heads:3/head_dim:10,32/dtype:bf16");
   expect_right("Spin/us:5");
 }
 
