@@ -1,9 +1,9 @@
 # Completes the flags of bench and bench-report, and the families, keys and values in --case.
-# In zsh: autoload bashcompinit && bashcompinit, then source this file.
+# In zsh: autoload -U compinit bashcompinit && compinit && bashcompinit, then source this file.
 # shellcheck shell=bash
 
 _layerbench() {
-  local line=${COMP_LINE:0:COMP_POINT} command=() word kept
+  local line=${COMP_LINE:0:$COMP_POINT} command=() word kept
   word=${line##*[[:space:]]}
   [[ ${COMP_WORDS[0]} != *-report || $COMP_CWORD -lt 2 ]] || command=("${COMP_WORDS[1]}")
   COMPREPLY=()

@@ -7,7 +7,7 @@ cache=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/layerbench
 build_packages=(g++ cmake ninja-build ccache git libbenchmark-dev libfmt-dev libhwloc-dev libcli11-dev libdlpack-dev
   libdnnl-dev libhwy-dev libopenmpi-dev openmpi-bin zlib1g-dev libpcre2-dev rapidjson-dev libboost-dev libjs-chart.js)
 test_packages=(libgtest-dev libgmock-dev libboost-context-dev libbenchmark-tools python3-pytest python3-scipy dpkg-dev file
-  iproute2 gdb patchelf)
+  iproute2 gdb patchelf python3-venv)
 # For the tests of the dashboard, which skip without them. Ubuntu has Chromium only as a snap.
 browser_packages=()
 if grep -qsx ID=debian /etc/os-release; then browser_packages=(chromium chromium-driver python3-selenium); fi

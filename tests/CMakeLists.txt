@@ -82,7 +82,14 @@ if(HAVE_CUDA)
 
   add_library(emulated_library SHARED ../library/entry.cpp ../library/family.cpp)
   target_compile_definitions(emulated_library PRIVATE LAYERBENCH_EMULATED)
+  target_precompile_headers(emulated_library REUSE_FROM standard_pch)
+  set_target_properties(emulated_library PROPERTIES DEFINE_SYMBOL "")
   target_link_libraries(emulated_library PRIVATE all_families emulated_gpu)
+
+  # Its CUDA calls are left for bench-emulated to provide.
+  add_library(stream_cheats MODULE plugins/streams.cpp)
+  target_link_libraries(stream_cheats PRIVATE nvidia_headers)
+  target_include_directories(stream_cheats SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 
   file(GLOB emulated_rank_tests CONFIGURE_DEPENDS ranks/emulated/*.cpp)
   add_executable(emulated_device_tests ${emulated_rank_tests})
@@ -99,6 +106,10 @@ if(HAVE_CUDA)
 endif()
 
 if(LAYERBENCH_CPU AND LAYERBENCH_MPI)
+  add_library(cheats MODULE plugins/cheats.cpp)
+  target_link_libraries(cheats PRIVATE Threads::Threads)
+  target_include_directories(cheats SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+
   add_executable(bench-planted support/planted_main.cpp)
   target_link_libraries(bench-planted PRIVATE all_families planted gpu)
 

@@ -44,8 +44,8 @@ Registration registration_of(const ElementwiseOperator& op) {
   const std::string widths = op.has_bias ? "3,64,65" : "64,65";
   return {.family = {op.name, matrix_keys(), build},
           .summary = op.summary,
-          .work = fmt::format("FLOPs = {} N; bytes = ({} N{}) s, with N = rows x cols elements of s bytes",
-                              op.flops_per_element, op.operands + 1, op.has_bias ? " + cols" : ""),
+          .work = fmt::format("FLOPs = {} N; bytes = {} N s{}, with N = rows x cols elements of s bytes",
+                              op.flops_per_element, op.operands + 1, op.has_bias ? " + cols s" : ""),
           .example = "rows:4K/cols:1K..8Kx2",
           .smoke = {"rows:16/cols:256,257"},
           .smoke_on_cuda = {"rows:16/cols:256/launch:graph"},

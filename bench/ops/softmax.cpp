@@ -90,7 +90,7 @@ const Registrar softmax_family(
     {.family = {"Softmax", keys(), build},
      .summary = "a scaled and masked softmax along rows",
      .work = "softmax(x / 8): FLOPs = 6 V; bytes = (V + N) s, with N = batch x rows x cols scores of s bytes, of which "
-             "V are not masked",
+             "V are not masked. Padding adds 8 x batch bytes",
      .example = "batch:16/rows:256..1Kx2/cols:=rows",
      .smoke = {"batch:2/rows:32/cols:64/mask:causal,none,padding", "batch:3/rows:17/cols:33"},
      .smoke_on_cuda = {"batch:2/rows:32/cols:64/launch:graph"},

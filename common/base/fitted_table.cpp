@@ -62,8 +62,10 @@ class Fitter {
   }
 
   std::string text() {
-    for (auto i = columns_.size(); i-- > 0 && room_for(flexible()) < std::min(kLeastWords, column_width(flexible()));) {
+    for (auto i = columns_.size(); i-- > 0 && lacks_room();) {
       if (columns_[i].is_optional) drop(i);
+    }
+    while (lacks_room() && move_widest_words_to_notes()) {
     }
     const std::size_t column = flexible();
     const std::size_t room = std::max(room_for(column), kLeastWords / 2);
@@ -87,6 +89,9 @@ class Fitter {
     const Strings lines = aligned(columns_, cells, indent_);
     std::size_t used = 0;
     for (const std::string& line : lines) used = std::max(used, width_of(line) - 1);
+
+    if (std::none_of(notes_.begin() + 1, notes_.end(), [&](const auto& note) { return fits_beside(note, used); }))
+      notes_[0].clear();
 
     std::string text;
     for (std::size_t i = 0; i < all.size(); ++i) {
@@ -126,6 +131,22 @@ class Fitter {
     return width_ - std::min(width_, others);
   }
 
+  bool lacks_room() const { return room_for(flexible()) < std::min(kLeastWords, column_width(flexible())); }
+
+  // Of those beside the flexible column; a short one, such as a verdict, stays.
+  bool move_widest_words_to_notes() {
+    const auto claim = [&](std::size_t i) { return i == flexible() || columns_[i].is_right ? 0 : column_width(i); };
+    std::size_t widest = 0;
+    for (std::size_t i = 1; i < columns_.size(); ++i) widest = claim(i) > claim(widest) ? i : widest;
+    if (claim(widest) <= kLeastWords / 2) return false;
+    for (std::size_t row = 1; row < rows_.size(); ++row) {
+      notes_[row] = rows_[0][widest] + " " + rows_[row][widest] + (notes_[row].empty() ? "" : "; ") + notes_[row];
+    }
+    kept_for_notes_ = 0;
+    drop(widest);
+    return true;
+  }
+
   // Returns the rows in their new order.
   std::vector<std::size_t> factor(std::size_t column, const std::vector<std::size_t>& rows, std::size_t room,
                                   Strings& headings) {
@@ -141,13 +162,19 @@ class Fitter {
         order.push_back(row);
       }
     }
+    if (std::ranges::all_of(rows, [&](std::size_t row) { return trim(rows_[row][column]).empty(); }))
+      rows_[0][column].clear();
     return order;
+  }
+
+  bool fits_beside(const std::string& note, std::size_t used) const {
+    return !note.empty() && used + 2 + width_of(note) <= width_ && note.find('\n') == std::string::npos;
   }
 
   // Beside the row if it fits there. A title that doesn't is left out.
   std::string with_note(std::string line, const std::string& note, std::size_t used, bool is_title) const {
     if (note.empty()) return line;
-    if (used + 2 + width_of(note) <= width_ && note.find('\n') == std::string::npos) {
+    if (fits_beside(note, used)) {
       line.pop_back();
       return line.append(used + 2 - width_of(line), ' ') + note + "\n";
     }

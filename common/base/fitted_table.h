@@ -6,8 +6,8 @@ namespace layerbench {
 
 // The same table as `aligned` gives, with its titles in the first row (all empty for none), but no wider than `width`
 // unless that is 0. As far as needed, and in this order: words in the last column go below their row, case names give
-// their common keys to headings, optional columns are left out from the right, and the widest column of words is
-// folded.
+// their common keys to headings, optional columns are left out from the right, other long words join those below, and
+// the widest column of words is folded.
 std::string fitted_table(std::vector<TextColumn> columns, std::vector<Strings> rows, std::size_t width,
                          std::string_view indent = "");
 

@@ -35,7 +35,8 @@ std::string_view take_piece(std::string_view& line, std::size_t width) {
   std::size_t end = bytes_that_fit(line, width);
   if (end < line.size()) {
     const std::size_t space = line.rfind(' ', end);
-    const std::size_t joint = line.find_last_of("/,", end - 1);
+    std::size_t joint = line.find_last_of("/,", end - 1);
+    if (joint == std::string_view::npos) joint = line.find_last_of("_.:", end - 1);
     const bool has_space = space != std::string_view::npos && space > 0;
     // A word that has to be broken anyway may as well start here.
     const bool word_fits = has_space && width_of(line.substr(space + 1, line.find(' ', end) - space - 1)) <= width;

@@ -71,7 +71,8 @@ Pattern::Tie Pattern::read_tie(const Key& key, std::string_view text) const {
   const auto is_number = [](std::string_view term) { return trim(term).find_first_of("0123456789") == 0; };
   if (is_number(terms.back())) std::ranges::reverse(terms);
   if (terms.size() > 2 || is_number(terms.back()) || trim(terms.back()).empty()) {
-    throw UsageError(fmt::format("{0}:={1} must name a key, as in {0}:=m or {0}:=4*m", key.name, printable(text)));
+    throw UsageError(fmt::format("after {0}:= each value must name a key, as in {0}:=m,4*m, and {1} doesn't", key.name,
+                                 quote(text)));
   }
   const std::size_t source = find_named(family_->keys, trim(terms.back()), family_->name + " key");
   for (const Key* each : {&key, &family_->keys[source]}) {
@@ -90,7 +91,8 @@ std::string Pattern::value_of(std::size_t position, const std::vector<std::size_
   const auto [factor, source] = ties_.at(position)[digits[position]];
   const std::optional<Index> followed = parse_number<Index>(value_of(source, digits, depth + 1));
   if (!followed)
-    throw UsageError(fmt::format("{} follows {}, which needs a value", key.name, family_->keys[source].name));
+    throw UsageError(
+        fmt::format("{} follows {}, which needs a value in the pattern", key.name, family_->keys[source].name));
   return key.parse(std::to_string(product({factor, *followed}))).front();
 }
 

@@ -39,26 +39,22 @@ int Audit::any_used_set() {
   return used[random_bits(harness_.seed, draws_++) % used.size()];
 }
 
-// No call waits for a stray thread, but one that matters for a time writes soon.
-void Audit::wait_for_strays() {
-  harness_.device.synchronize();
-  if (harness_.device.info().backend == Backend::cpu) std::this_thread::sleep_for(std::chrono::milliseconds(20));
-}
-
 // The stream poisons the results as soon as the calls are over. Whatever is written after that was not timed.
 void Audit::require_no_late_writes() {
   Stream& stream = harness_.device.stream();
   const Workload& workload = buffers_.workload();
   BufferSet results;
   timer_.probe(
-      kProbeCalls, [] {},
+      kProbeCalls, [&] { buffers_.renew_used(); },
       [&] {
         results = binding_.results_in(buffers_.sets()[buffers_.used_sets().back()]);
         for (const auto& declared : workload.tensors()) {
           if (declared.is_output()) stream.set_bytes(results[declared.tensor], kPoison, declared.tensor.bytes());
         }
       });
-  wait_for_strays();
+  harness_.device.synchronize();
+  // No call waits for a stray thread, but one that matters for a time writes soon.
+  if (stream.native() == nullptr) std::this_thread::sleep_for(std::chrono::milliseconds(20));
   Checker(stream, workload, results, {})
       .require_poison(
           stream.native() != nullptr
@@ -67,7 +63,7 @@ void Audit::require_no_late_writes() {
 }
 
 void Audit::probe() {
-  wait_for_strays();
+  harness_.device.synchronize();
   require_no_late_writes();
   // A GPU gets the new inputs only once all is queued, so work that doesn't wait for our stream sees the old ones.
   timer_.probe(
@@ -77,7 +73,7 @@ void Audit::probe() {
         buffers_.reset_outputs();
       },
       [] {});
-  wait_for_strays();
+  harness_.device.synchronize();
   check(buffers_.used_sets().back());
 }
 

@@ -28,7 +28,6 @@ class Audit {
 
   void check(int set, Index most_per_side = kMaxCount);
   void require_no_late_writes();
-  void wait_for_strays();
   int any_used_set();
 
   const Harness& harness_;

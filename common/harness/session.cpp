@@ -65,6 +65,12 @@ void Session::resume(const std::vector<Row>& rows) {
   }
 }
 
+std::vector<Row> Session::waiting_rows() const {
+  std::vector<Row> rows;
+  for (const auto& [index, row] : waiting_) rows.push_back(named(row, cases_[index], {index, 0}));
+  return rows;
+}
+
 std::size_t Session::baseline_of(std::size_t case_index) const {
   return baselines_.contains(case_index) ? baselines_.at(case_index) : case_index;
 }

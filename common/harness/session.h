@@ -44,6 +44,9 @@ class Session {
   // Rows from before a restart, which it gives again in place of measuring.
   void resume(const std::vector<Row>& rows);
 
+  // Those that have been measured and not yet asked for.
+  std::vector<Row> waiting_rows() const;
+
   // For any thread: the case whose kernel is to blame for a crash now, if that is not one of ours.
   std::optional<std::size_t> suspect() const {
     const std::size_t index = suspect_;

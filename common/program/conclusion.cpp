@@ -85,7 +85,7 @@ std::string verdict_on(const RowList& rows) {
   if (speedups.empty()) return join(counts, ", ");
   const auto [least, most] = std::ranges::minmax(speedups);
   return fmt::format("{}; {}{:.2f}x as fast as own{}", join(counts, ", "),
-                     speedups.size() > 1 ? fmt::format("{:.2f}x to ", least) : "", most,
+                     most - least >= 0.01 ? fmt::format("{:.2f}x to ", least) : "", most,
                      std::ranges::any_of(rows, &Row::is_disturbed) ? " (disturbed)" : "");
 }
 

@@ -43,7 +43,10 @@ std::set<std::string> counters_of(const Section& section, const Job& job, bool h
     const bool is_link = workload.link().bytes > 0;
     const auto has_baselines = [](const Step& step) { return !step.baselines.empty(); };
     if (is_link) counters.insert({"algbw_GB/s", "busbw_GB/s"});
-    if (!is_link && workload.cost().flop_count > 0) counters.insert("TFLOP/s");
+    const auto multiplies = [](const Step& step) { return step.gemm_type.has_value(); };
+    if (!is_link && (workload.cost().flop_count / 4 > workload.cost().bytes_moved ||
+                     std::ranges::any_of(workload.steps(), multiplies)))
+      counters.insert("TFLOP/s");
     if (!workload.communicates() && workload.cost().bytes_moved > 0) {
       counters.insert({"GB/s", has_roofline ? "roofline_pct" : ""});
     }
@@ -114,11 +117,11 @@ std::string Console::open(const Section& section) {
                                                     {"Skew", "skew_pct", percent, 5, 6},
                                                     {"SM MHz", "sm_clock_mhz", whole, 6, 5},
                                                     {"TFLOP/s", "TFLOP/s", rate, 7, 1},
-                                                    {"GB/s", "GB/s", rate, 6, 2},
+                                                    {"GB/s", "GB/s", rate, 6, 1},
                                                     {"algbw GB/s", "algbw_GB/s", rate, 10, 3},
                                                     {"busbw GB/s", "busbw_GB/s", rate, 10, 1},
                                                     {"Speed-up", "speedup", ratio, 8, 0},
-                                                    {"Overlap", "overlap_pct", percent, 7, 1},
+                                                    {"Overlap", "overlap_pct", percent, 7, 0},
                                                     {"Roofline", "roofline_pct", percent, 8, 1},
                                                     {"", "roofline_pct", bar, 8, 4},
                                                     {"", "roofline_pct", bar, 16, 7}}};

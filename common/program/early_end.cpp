@@ -113,8 +113,11 @@ void EarlyEnd::crashed(const std::string& what) {
   const Row row = unmeasured_row(cases_, {*suspect, 0}, {Outcome::Status::failed, spec.text("impl") + " " + what});
   if (may_restart_) {
     auto [context, rows] = recorder_->contents();
+    const std::size_t shown = rows.size();
+    std::ranges::copy_if(guarded_.load()->waiting_rows(), std::back_inserter(rows),
+                         [&](const Row& other) { return other.case_index != *suspect; });
     rows.push_back(row);
-    restart_from({std::move(rows), context.date, context.ceilings, context.ceiling_caveats});
+    restart_from({std::move(rows), shown, context.date, context.ceilings, context.ceiling_caveats});
   }
   if (recorder_ != nullptr) save(row);
   say(fmt::format("{} {}; the run ends here, and the finished rows are kept", spec.name(), printable(what)));

@@ -142,7 +142,12 @@ std::string Flags::help() const {
     const std::string group = entry->group;
     std::vector<Strings> rows;
     for (; entry != entries_.end() && entry->group == group; ++entry) {
-      rows.push_back({entry->name + (entry->form.empty() ? "" : "=" + entry->form), entry->help});
+      rows.push_back({entry->name +
+                          (entry->form.empty()                           ? ""
+                           : entry->name.find("--") == std::string::npos ? " "
+                                                                         : "=") +
+                          entry->form,
+                      entry->help});
     }
     text += fmt::format("\n{}:\n{}", group, definitions(rows, width, "  "));
   }

@@ -106,8 +106,7 @@ Outcome run_cases(const Program& program, const Job& job, const Harness& harness
     recorder->set_ceilings(ceilings.measured(), ceilings.caveats());
     recorder->add(row);
   };
-  if (recorder != nullptr)
-    recorder->start(resumed.rows.empty() ? std::nullopt : std::optional(resumed.rows.size() - 1));
+  if (recorder != nullptr) recorder->start(resumed.rows.empty() ? std::nullopt : std::optional(resumed.rows_shown));
   run_fixtures(session, job.cases, runs, {on_start, on_row});
   progress.clear();
 

@@ -58,7 +58,7 @@ struct Archive {
   }
   void one(Counter& counter) { all(counter.name, counter.value); }
   void one(Remark& remark) { all(remark.text, remark.figures, remark.is_caveat); }
-  void one(Checkpoint& saved) { all(saved.rows, saved.date, saved.ceilings, saved.ceiling_caveats); }
+  void one(Checkpoint& saved) { all(saved.rows, saved.rows_shown, saved.date, saved.ceilings, saved.ceiling_caveats); }
 
   void one(Row& row) {
     // The binding stops compiling when a row gains a field.

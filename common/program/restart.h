@@ -9,7 +9,8 @@
 namespace layerbench {
 
 struct Checkpoint {
-  std::vector<Row> rows;  // of single repetitions. All but the last have been shown
+  std::vector<Row> rows;  // of single repetitions
+  std::size_t rows_shown = 0;
   std::string date;
   std::map<std::string, double> ceilings;
   Context::Texts ceiling_caveats;

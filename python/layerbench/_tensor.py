@@ -68,6 +68,8 @@ class Tensor:
         if (math.prod(shape), dtype, found.device_type) != (math.prod(self.shape), self.dtype, self._device[0]):
             raise TypeError(f"it returned {shape} of {dtype} for {self!r}; size, type and device must agree")
         dense = (math.prod(shape[axis + 1 :]) for axis in range(found.ndim))
-        if found.strides and any(n > 1 and s != found.strides[i] for i, (n, s) in enumerate(zip(shape, dense, strict=True))):
+        if found.strides and any(
+            n > 1 and s != found.strides[i] for i, (n, s) in enumerate(zip(shape, dense, strict=True))
+        ):
             raise TypeError(f"the {self.name} that it returned is not contiguous")
         return found.data + found.byte_offset, capsule

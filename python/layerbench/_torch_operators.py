@@ -53,7 +53,9 @@ def gemm(case: Case) -> Operator:
 def softmax(case: Case) -> Operator:
     batch, rows, cols = case.batch, case.rows, case.cols
     # A model makes its additive mask once, for all layers.
-    mask = torch.zeros((batch, 1, cols) if case.mask == "padding" else (rows, cols), dtype=TYPES[case.dtype], device=case.device)
+    mask = torch.zeros(
+        (batch, 1, cols) if case.mask == "padding" else (rows, cols), dtype=TYPES[case.dtype], device=case.device
+    )
     if case.mask == "causal":
         mask.fill_(-math.inf).triu_(1 + max(0, cols - rows))
     for first in range(4 if case.mask == "padding" else 0):
@@ -121,7 +123,7 @@ FAMILIES: dict[str, tuple[Callable[[Case], Operator], int]] = {
     "BiasGelu": (bias_gelu, 1),
     "SwiGlu": (swiglu, 1),
     "Rotary": (rotary, 1),
-    "Dropout": (dropout, 0),
-    "BiasDropoutAdd": (bias_dropout_add, 2),
+    "Dropout": (dropout, 1),
+    "BiasDropoutAdd": (bias_dropout_add, 3),
     "Copy": (copy, 0),
 }

@@ -8,6 +8,7 @@
 
 #include "common/base/errors.h"
 #include "common/base/program_name.h"
+#include "common/base/terminal.h"
 #include "common/program/flag_values.h"
 #include "report/ab/rounds.h"
 #include "report/ab/side.h"
@@ -108,7 +109,7 @@ Strings command_of(const std::string& executable, const AbOptions& options) {
 }
 
 void show_progress(const std::string& text) {
-  if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r{:<60}\r", text);
+  if (is_capable_terminal(STDERR_FILENO)) fmt::print(stderr, "\r\x1b[K{}\r", text);
 }
 
 // Adds a pair of runs, and returns whether it did. Each side goes first in every other round, so that drift falls on

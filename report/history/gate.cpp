@@ -54,7 +54,7 @@ void add_regressions(Page& page, const std::vector<Regression>& regressions) {
   page.table({{"verdict"},
               {"case", Column::name},
               {"machine"},
-              {"revision", Column::name},
+              {"revision", Column::code},
               {"before", Column::number},
               {"after", Column::number},
               {"time", Column::number},

@@ -4,6 +4,7 @@
 python=${PYTHON:-python3}
 toolkit=${CUDA_HOME:-${CUDA_PATH:-/usr/local/cuda}}
 library_path=${LD_LIBRARY_PATH:-}
+found_libraries=''
 missing_libraries=()
 
 query() { timeout --signal=KILL 5 "$@" 2>/dev/null || true; }
@@ -22,7 +23,7 @@ find_executables() {
   if [[ -z $bin && -f $root/CMakeLists.txt ]]; then
     install_missing "${build_packages[@]}" "${test_packages[@]}"
     configure tests
-    cmake --build "$root/build" --parallel "$(nproc)" --target bench device_tests >&2
+    cmake --build "$root/build" --parallel "$(nproc)" --target bench device_tests layerbench >&2
     bin=$root/build
   fi
   bin=${bin:-$root/bin}
@@ -37,6 +38,7 @@ find_libraries() {
     for folder in "${folders[@]}"; do
       [[ -f $folder/$library ]] || continue
       [[ :$library_path: == *:"$folder":* ]] || library_path+=${library_path:+:}$folder
+      found_libraries+=:$folder/$library
       continue 2
     done
     missing_libraries+=("$library")

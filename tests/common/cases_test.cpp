@@ -73,7 +73,7 @@ TEST(Pattern, EachMistakeIsNamed) {
       {"Spin/us:", "lacks a value"},
       {"Spin/us:1/us:2", "us is given twice"},
       {"Gemm/m:=n/n:=m/k:1", "follows itself"},
-      {"Gemm/m:1/n:=4/k:1", "n:=4 must name a key"},
+      {"Gemm/m:1/n:=4/k:1", "must name a key, as in n:=m,4*m, and '4' doesn't"},
       {"Gemm/m:1/n:=/k:1", "must name a key"},
       {"Gemm/m:1/n:=0*m/k:1", "the factor of n '0' must be at least 1"},
       {"Gemm/m:1/n:=m*k/k:1", "the factor of n 'm' is not a whole number"},

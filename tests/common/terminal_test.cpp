@@ -35,7 +35,7 @@ TEST(FittedTable, GivesWayOnlyAsFarAsItMust) {
                                   {"Gemm/m:2/layout:mk_nk/dtype:fp32", "3", "30", ""}};
   EXPECT_EQ(fitted_table(columns, rows, 80), join(aligned(columns, rows), ""));
   EXPECT_EQ(fitted_table(columns, rows, 34),
-            "case   time  rate  note\n"
+            "case   time  rate\n"
             "Gemm/layout:mk_nk/dtype:fp32\n"
             "  m:1     1    10\n"
             "    a rather long note on the row\n"

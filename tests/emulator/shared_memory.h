@@ -2,6 +2,7 @@
 // mark that GCC keeps on a static inside a template. The executable's symbol table then says where they all are.
 #pragma once
 
+#include <dlfcn.h>
 #include <link.h>
 
 #include <algorithm>
@@ -17,7 +18,8 @@ namespace emulator {
 class SharedMemory {
  public:
   SharedMemory() {
-    std::ifstream file("/proc/self/exe", std::ios::binary);
+    const link_map& self = own_object();
+    std::ifstream file(*self.l_name == '\0' ? "/proc/self/exe" : self.l_name, std::ios::binary);
     const auto header = read<ElfW(Ehdr)>(file, 0, sizeof(ElfW(Ehdr))).front();
     const auto sections = read<ElfW(Shdr)>(file, header.e_shoff, header.e_shnum * sizeof(ElfW(Shdr)));
     const auto table = std::find_if(sections.begin(), sections.end(), [](auto& s) { return s.sh_type == SHT_SYMTAB; });
@@ -27,7 +29,7 @@ class SharedMemory {
       if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT) continue;
       if (std::strstr(&names[symbol.st_name], "B15emulator_shared") == nullptr) continue;
       // NOLINTNEXTLINE(performance-no-int-to-ptr): a symbol's address is a number.
-      variables_.emplace_back(reinterpret_cast<char*>(load_address() + symbol.st_value), symbol.st_size);
+      variables_.emplace_back(reinterpret_cast<char*>(self.l_addr + symbol.st_value), symbol.st_size);
     }
   }
 
@@ -59,8 +61,13 @@ class SharedMemory {
     return items;
   }
 
-  // The dynamic linker lists the executable first.
-  static std::uintptr_t load_address() { return _r_debug.r_map->l_addr; }
+  // The executable, or the library that Python has loaded.
+  static const link_map& own_object() {
+    Dl_info info{};
+    void* object = nullptr;
+    dladdr1(reinterpret_cast<void*>(&own_object), &info, &object, RTLD_DL_LINKMAP);
+    return *static_cast<link_map*>(object);
+  }
 
   std::vector<std::span<char>> variables_;
 };

@@ -87,6 +87,13 @@ def emulated():
 
 
 @pytest.fixture
+def torch_python():
+    if not os.environ.get("LAYERBENCH_TORCH_PYTHON"):
+        pytest.skip("LAYERBENCH_TORCH_PYTHON names no Python with PyTorch")
+    return os.environ["LAYERBENCH_TORCH_PYTHON"]
+
+
+@pytest.fixture
 def saved(tmp_path):
     def save(content, name="job.log"):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)

@@ -59,6 +59,18 @@ def test_one_rank_needs_no_launcher(bundle, tmp_path):
     assert execute([bundle / "bin/bench-report", "history", tmp_path / "run.json"]).status == 0
 
 
+def test_it_compares_with_pytorch_on_its_own(bundle, torch_python, tmp_path):
+    flags = "--backend=cpu", "--case=Copy/rows:4/cols:4/cache:warm", *QUICK, f"--benchmark_out={tmp_path}/run.json"
+    execute([bundle / "bin/bench", *flags], environment())
+    libraries = re.findall(r"=> (/.*/lib(?:cudart|cublasLt|nccl)\.so\S*)", execute(["ldd", BUILD / "bench"]).out)
+    env = ANOTHER_MPI | {"LAYERBENCH_BUILD": str(bundle / "bin"), "LAYERBENCH_LIBRARIES": ":".join(libraries)}
+    run = execute(
+        [torch_python, "-B", bundle / "scripts/peers/pytorch.py", tmp_path / "run.json", "--min_time=0.01"], env
+    )
+    assert run.status == 0, run.err
+    assert re.search(r"^Copy/\S+( +[\d.]+){3}$", run.out, re.MULTILINE)
+
+
 def test_it_has_the_licences_and_none_of_nvidias_files(bundle):
     licences = {path.name for path in (bundle / "licences").iterdir()}
     for package in ("openmpi-bin", "libopenmpi", "libpmix", "libhwloc", "libevent", "libdnnl", "libbenchmark"):

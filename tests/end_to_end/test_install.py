@@ -12,11 +12,16 @@ from histories import write_history
 
 SOURCE = Path(__file__).resolve().parents[2]
 CACHE = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
-MANUAL = {"README.md"} | {f"docs/{page.name}" for page in (SOURCE / "docs").iterdir()}
+MANUAL = {"README.md"} | {
+    str(page.relative_to(SOURCE)) for name in ("docs", "examples") for page in (SOURCE / name).rglob("*.*")
+}
 PROGRAMS = {
     f"{folder}/layerbench{end}" for folder in ("bin", "share/bash-completion/completions") for end in ("", "-report")
 }
-FILES = PROGRAMS | {f"share/doc/layerbench/{page}" for page in MANUAL}
+LIBRARY = {"lib/liblayerbench.so", *(f"include/layerbench/{name}.h" for name in ("plugin", "family", "dlpack"))}
+LIBRARY |= {f"lib/cmake/layerbench/layerbench-config{end}.cmake" for end in ("", "-version")}
+PACKAGE = {f"lib/python3/dist-packages/layerbench/{file.name}" for file in (SOURCE / "python/layerbench").glob("*.*")}
+FILES = PROGRAMS | LIBRARY | PACKAGE | {f"share/doc/layerbench/{page}" for page in MANUAL}
 
 
 def output_of(*command):
@@ -24,7 +29,7 @@ def output_of(*command):
 
 
 def files_in(folder):
-    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file() and not path.is_symlink()}
 
 
 def pack(generator, folder):
@@ -47,7 +52,7 @@ def installed(prefix, tmp_path, monkeypatch):
     return lambda name, *flags: execute([prefix / "bin" / name, *flags])
 
 
-def test_only_the_two_programs_and_the_manual_are_installed(prefix):
+def test_only_the_programs_the_library_and_the_manual_are_installed(prefix):
     assert files_in(prefix) == FILES
 
 

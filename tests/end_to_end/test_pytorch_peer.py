@@ -1,31 +1,63 @@
-"""The PyTorch script's warm-up, on a made-up clock and without PyTorch."""
+"""PyTorch as an implementation, and scripts/peers/pytorch.py around it."""
 
-import importlib
 import json
+import re
 import sys
 from pathlib import Path
-from types import SimpleNamespace
-from unittest.mock import MagicMock
 
 import pytest
+from conftest import BUILD, QUICK, execute, strict_json
 
-CALL_SECONDS = 0.002
+PEER = Path(__file__).parents[2] / "scripts/peers/pytorch.py"
+PACKAGE = {"PYTHONPATH": str(BUILD / "python")}
+MATRIX = "rows:33/cols:7,515"
+CASES = [
+    "Gemm/m:33/n:17/k:45,1030/layout:mk_nk,mk_kn,km_kn/epilogue:none,bias,bias_gelu",
+    "BatchedGemm/batch:3/m:9/n:17/k:45/layout:mk_nk,mk_kn,km_kn",
+    "Softmax/batch:5/rows:17/cols:9,515/mask:causal,none,padding",
+    *(f"{family}/{MATRIX}" for family in ("LayerNorm", "RmsNorm", "BiasGelu", "SwiGlu", "Copy")),
+    *(f"{family}/{MATRIX}/p:0,0.1,0.9" for family in ("Dropout", "BiasDropoutAdd")),
+]
 
 
-@pytest.fixture
-def peer(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts/peers")
-    for name in ("torch", "torch.nn", "torch.nn.functional"):
-        monkeypatch.setitem(sys.modules, name, MagicMock(__version__="0"))
-    names = ("errors", "results", "runner", "sampler")
-    return SimpleNamespace(**{name: importlib.import_module(f"pytorch_peer.{name}") for name in names})
+def in_pytorch(python, *flags):
+    once = "--backend=cpu", "--threads=1", "--benchmark_dry_run", "--benchmark_format=json"
+    return execute([python, "-B", "-m", "layerbench.pytorch", *once, *flags], PACKAGE)
+
+
+def test_its_operators_pass_in_every_family_and_type(torch_python):
+    run = in_pytorch(torch_python, *(f"--case={case}/dtype:fp32,fp16,bf16/cache:warm/impl:torch" for case in CASES))
+    assert [(row["name"], row.get("error_message")) for row in run.rows if row.get("verified") != 1] == []
+    assert {row["name"].split("/")[0] for row in run.rows} == {case.split("/")[0] for case in CASES}
+    assert {row["label"] for row in run.rows if "BiasGelu" in row["name"]} == {"checked with 1 further rounding"}
+
+
+def test_a_rounding_that_is_not_stated_fails(torch_python, saved):
+    source = """if True:
+        import layerbench, torch
+        for roundings in 0, 1:
+            add = layerbench.implementation("SwiGlu", f"r{roundings}", roundings=roundings, convert=torch.from_dlpack)
+            add(lambda case, x: torch.nn.functional.silu(x[:, :256]) * x[:, 256:])
+        layerbench.main()"""
+    flags = "--backend=cpu", "--case=SwiGlu/rows:32/cols:256/dtype:bf16/cache:warm", *QUICK, "--benchmark_format=json"
+    _, silent, stated = execute([torch_python, "-B", saved(source, "mine.py"), *flags], PACKAGE).rows
+    assert "further roundings" in silent["error_message"]
+    assert stated["verified"] == 1
+
+
+def test_compiled_code_is_checked_too(torch_python):
+    run = in_pytorch(torch_python, "--case=BiasDropoutAdd/rows:33/cols:515/dtype:bf16/cache:warm/impl:torch_compile")
+    assert [row.get("verified", row) for row in run.rows] == [1]
+    assert run.context["versions"]["compiled_for"] not in ("scalar", "unknown")
 
 
 @pytest.fixture
 def result_with(bench, tmp_path):
     """A result file of bench's, with two repetitions and the given counters."""
     path = tmp_path / "bench.json"
-    bench.json("--case=Copy/rows:4/cols:4/cache:warm", "--benchmark_repetitions=2", f"--benchmark_out={path}")
+    layers = "--case=Layer/model:gpt2/part:FFN,MHA/seq:8/hidden:64/heads:4/cache:warm"
+    cases = "--case=Copy/rows:4/cols:4/cache:warm", "--case=Spin/us:1", layers
+    bench.json(*cases, "--threads=1", "--benchmark_repetitions=2", f"--benchmark_out={path}")
 
     def edit(counters):
         document = json.loads(path.read_text())
@@ -35,29 +67,31 @@ def result_with(bench, tmp_path):
     return edit
 
 
-@pytest.mark.parametrize(("counters", "warm_up"), [({}, 0.2), ({"settle_s": 3}, 3)])
-def test_it_warms_up_for_as_long_as_bench_did(peer, result_with, tmp_path, monkeypatch, counters, warm_up):
-    busy = {False: 0, True: 0}
+def test_the_script_gives_the_same_rows_in_pytorch(torch_python, result_with, tmp_path):
+    source = result_with({"settle_s": 0.01})
+    run = execute([torch_python, "-B", PEER, source, "-o", tmp_path / "peer.json", "--min_time=0.02"])
+    assert run.status == 0, run.err
+    assert re.search(
+        r"^Case +bench \(us\) +eager \(us\) +PyTorch/bench\n-+\nCopy/\S+( +[\d.]+){3}$", run.out, re.MULTILINE
+    )
+    assert re.search(r"^Spin/us:1 .* skipped: PyTorch has no such operator", run.out, re.MULTILINE)
 
-    def take(calls, timed):
-        busy[timed] += calls * CALL_SECONDS
-        return peer.sampler.Reading(CALL_SECONDS, CALL_SECONDS)
-
-    monkeypatch.setattr(peer.sampler, "time", SimpleNamespace(perf_counter=lambda: sum(busy.values())))
-    monkeypatch.setattr(peer.runner, "Cpu", MagicMock())
-    monkeypatch.setattr(peer.runner, "Workload", lambda _: MagicMock(as_graph=False, steps=["copy"]))
-    monkeypatch.setattr(peer.runner.Runner, "_prepare", lambda *_: MagicMock(take=take))
-    source = peer.results.read(result_with(counters))
-    (case,) = source.cases
-    outcome = peer.runner.Runner(source, "eager", 1).run(case)
-
-    assert 2 * warm_up - 1e-6 <= busy[False] < 2 * warm_up + 0.02
-    assert busy[True] >= 2 * 0.1 - 1e-6, "the warm-up must not use up the samples' budget"
-    peer.results.write(tmp_path / "peer.json", {}, [(case, outcome)])
-    assert json.loads((tmp_path / "peer.json").read_text())["benchmarks"][0].get("settle_s") == counters.get("settle_s")
+    theirs = strict_json((tmp_path / "peer.json").read_text())
+    ours = {row["name"]: row for row in strict_json(source.read_text())["benchmarks"]}
+    measured = [row for row in theirs["benchmarks"] if not row.get("skipped")]
+    assert list({row["name"]: row for row in measured}) == [name for name in ours if re.search("^Copy|part:FFN", name)]
+    for row in (row for row in measured if row["run_type"] == "iteration"):
+        assert (row["flop_count"], row["settle_s"], row["verified"]) == (ours[row["name"]]["flop_count"], 0.01, 1)
+        assert "page_faults" in row
+    assert "the sum of its steps" in measured[-1]["label"]
+    context = theirs["context"]
+    assert (context["peer"], context["peer_mode"], context["complete"]) == ("pytorch", "eager", True)
+    assert context["machine"].endswith(" (PyTorch eager)")
+    assert "was written by a peer" in execute([sys.executable, "-B", PEER, tmp_path / "peer.json"]).err
 
 
 @pytest.mark.parametrize("seconds", [-1, float("inf"), float("nan"), "3"])
-def test_a_damaged_settling_time_is_refused(peer, result_with, seconds):
-    with pytest.raises(peer.errors.UsageError, match="is damaged"):
-        peer.results.read(result_with({"settle_s": seconds}))
+def test_a_damaged_settling_time_is_refused(result_with, seconds):
+    run = execute([sys.executable, "-B", PEER, result_with({"settle_s": seconds})])
+    assert run.status == 2
+    assert "is damaged" in run.err

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from conftest import QUICK, Executable, execute, strict_json
+from histories import write_history
 from terminal import in_terminal
 
 ROOT = Path(__file__).parents[2]
@@ -114,7 +115,7 @@ def test_a_long_command_can_be_pasted(bench):
 
 
 @both_widths
-def test_the_reports_fit_and_lose_no_case(columns):
+def test_the_reports_fit_and_lose_no_case(columns, tmp_path):
     folder = ROOT / "results" / "AMD-EPYC-x1"
     old, *_, new = sorted(folder.glob("*.json"))
     screen = shown(REPORT.command("compare", old, new), columns)
@@ -122,6 +123,9 @@ def test_the_reports_fit_and_lose_no_case(columns):
     cases = strict_json(REPORT("compare", old, new, "--format=json").out)["cases"]
     assert len(re.findall(r"^(?:unclear|same) .* to ", screen.text, re.MULTILINE)) == len(cases)
     assert "noise_pct<0" in shown(REPORT.command("check", folder, "--require=. noise_pct<0"), columns, status=1).text
+    write_history(tmp_path, {"Softmax/rows:1024": [100] * 10 + [125] * 5}, lambda _: {"machine": "a long name " * 4})
+    gate = shown(REPORT.command("history", tmp_path, "--fail_on=slower"), columns, status=1)
+    assert re.search(r"^slower .* 100 us +125 us +\+25.0%", gate.text, re.MULTILINE)
     assert "step" in shown(REPORT.command("history", ROOT / "results"), columns).text
 
 

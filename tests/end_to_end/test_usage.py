@@ -31,6 +31,8 @@ def test_a_refused_run_leaves_the_old_file(bench, tmp_path):
 def test_describe_needs_no_device():
     run = Executable("bench")("--backend=cuda", "--describe", "--benchmark_format=json", "--case=Gemm/m:2/n:3/k:4")
     case = {"flop_count": 48, "bytes_moved": 52, "memory_bytes": 52, "peak_memory_bytes": 52, "steps": []}
+    shapes = [("A", [2, 4], "input"), ("B", [3, 4], "input"), ("C", [2, 3], "output")]
+    case["tensors"] = [{"name": name, "shape": shape, "type": "bf16", "role": role} for name, shape, role in shapes]
     assert strict_json(run.out) == {"cases": [{"name": "Gemm/m:2/n:3/k:4/layout:mk_nk/dtype:bf16", **case}]}
 
 

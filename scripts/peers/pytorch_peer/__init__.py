@@ -1,1 +1,0 @@
-"""The parts of pytorch.py. Only `operators`, `workload`, `devices` and `runner` import torch."""

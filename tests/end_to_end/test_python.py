@@ -1,0 +1,220 @@
+"""import layerbench, with nothing but the standard library and NumPy."""
+
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from conftest import BUILD, MPIEXEC, QUICK, execute, strict_json
+
+PRELUDE = f"""
+import ctypes, json, sys
+import numpy
+import layerbench
+
+QUICK = ["--backend=cpu", "--threads=1", *{QUICK}]
+COPY = "--case=Copy/rows:4/cols:8/cache:warm"
+
+def honest(case, x, y):
+    ctypes.memmove(y.address, x.address, x.nbytes)
+
+def show(rows):
+    print(json.dumps({{row["impl"]: row.get("error_message") or row.get("skip_message") or "right" for row in rows}}))
+"""
+PACKAGE = {"PYTHONPATH": str(BUILD / "python")}
+
+
+@pytest.fixture
+def script(tmp_path):
+    def command(text):
+        (tmp_path / "mine.py").write_text(PRELUDE + textwrap.dedent(text))
+        return [sys.executable, "-B", tmp_path / "mine.py"]
+
+    return command
+
+
+def printed(command, env=PACKAGE):
+    run = execute(command, env)
+    assert run.status == 0, run.err
+    return [strict_json(line) for line in run.out.splitlines()]
+
+
+def test_main_is_bench_with_the_functions(script):
+    command = script("""
+        layerbench.implementation("copy", name="mine")(honest)
+        raise SystemExit(layerbench.main())
+    """)
+    flags = "--backend=cpu", "--case=Copy/rows:4/cols:8/cache:warm", *QUICK, "--benchmark_format=json"
+    for launcher in [], [MPIEXEC, "-n", "2"]:
+        run = execute([*launcher, *command, *flags], PACKAGE)
+        assert (run.status, [row["verified"] for row in run.rows]) == (0, [1, 1])
+        assert run.rows[1]["name"].endswith("/impl:mine/manual_time")
+        assert run.context["versions"]["python"] == sys.version.split()[0]
+    run = execute([*command, "--wrong"], PACKAGE)
+    assert (run.status, run.err.split(":")[0]) == (2, "mine.py")
+
+
+def test_run_gives_rows_with_their_keys_as_often_as_it_is_asked(script):
+    first, second, refusal = printed(
+        script("""
+        seen = set()
+
+        @layerbench.implementation("RmsNorm")
+        def mine(case, x, gamma):
+            seen.add((case.rows, case["dtype"], case.cache, x.shape, gamma.shape, x.dtype, case.device))
+            x, gamma = numpy.from_dlpack(x), numpy.from_dlpack(gamma)
+            return x / numpy.sqrt((x * x).mean(-1, keepdims=True) + numpy.float32(1e-5)) * gamma
+
+        for cols in 8, 16:
+            print(json.dumps(layerbench.run([f"--case=RmsNorm/rows:4/cols:{cols}/cache:warm", *QUICK])))
+        assert seen == {(4, "fp32", "warm", (4, cols), (1, cols), "fp32", "cpu") for cols in (8, 16)}
+        try:
+            layerbench.run(["--case=RmsNrom"])
+        except layerbench.UsageError as error:
+            print(json.dumps(str(error)))
+    """)
+    )
+    keys = [(row["family"], row["impl"], row["cols"], row["verified"]) for row in first + second]
+    assert keys == [("RmsNorm", impl, cols, 1) for cols in (8, 16) for impl in ("own", "mine")]
+    assert "did you mean 'RmsNorm'?" in refusal
+
+
+def test_each_way_to_go_wrong_costs_one_row_and_is_named(script):
+    (found,) = printed(
+        script("""
+        def add(name, function):
+            layerbench.implementation("Copy", name)(function)
+
+        def declines(case, x, y):
+            raise layerbench.Skip("only powers of two")
+
+        add("honest", honest)
+        add("declines", declines)
+        add("raises", lambda case, x, y: 1 / 0)
+        add("exits", lambda case, x, y: sys.exit(0))
+        add("misnames", lambda case, source, y: None)
+        add("forgets", lambda case, x: None)
+        add("widens", lambda case, x: numpy.from_dlpack(x).astype("float64"))
+        add("transposes", lambda case, x: numpy.from_dlpack(x).T.copy().T)
+        kept = []
+        add("remembers", lambda case, x: kept[0] if kept else kept.append(numpy.from_dlpack(x).copy()) or kept[0])
+        show(layerbench.run([COPY, *QUICK]))
+    """)
+    )
+    causes = {"own": "right", "honest": "right", "declines": "declines declined: only powers of two"}
+    causes |= {"raises": "ZeroDivisionError: division by zero (mine.py:", "exits": "SystemExit"}
+    causes |= {
+        "misnames": "source is none of the case's tensors: x, y",
+        "forgets": "must return that, and not NoneType",
+    }
+    causes |= {"widens": "a type of 64 bits", "transposes": "is not contiguous", "remembers": "wrong result: y[0, 0]"}
+    assert {impl: text for impl, text in found.items() if causes.pop(impl) not in text} == {}
+    assert causes == {}
+
+
+def test_a_function_without_a_bias_declines_the_cases_that_have_one(script):
+    plain, biased = printed(
+        script("""
+        @layerbench.implementation("Gemm")
+        def mine(case, a, b):
+            return numpy.from_dlpack(a) @ numpy.from_dlpack(b).T
+
+        for epilogue in "none", "bias":
+            show(layerbench.run([f"--case=Gemm/m:4/n:5/k:6/cache:warm/epilogue:{epilogue}", *QUICK]))
+    """)
+    )
+    assert (plain["mine"], biased["mine"]) == ("right", "mine declined: it has no parameter bias")
+
+
+def test_a_crash_in_a_script_costs_one_row(script):
+    (found,) = printed(
+        script("""
+        layerbench.implementation("Copy", "crashes")(lambda case, x, y: ctypes.string_at(0))
+        layerbench.implementation("Copy")(honest)
+        show(layerbench.run([COPY, *QUICK]))
+    """)
+    )
+    assert found == {"own": "right", "crashes": "crashes crashed: Segmentation fault (signal 11)", "honest": "right"}
+
+
+def test_a_script_that_would_repeat_a_run_is_not_restarted(script, tmp_path):
+    run = execute(
+        script(f"""
+        print(len(layerbench.run([COPY, *QUICK])))
+        layerbench.implementation("Copy", "crashes")(lambda case, x, y: ctypes.string_at(0))
+        layerbench.run(["--case=Spin/us:1", COPY, *QUICK, "--benchmark_out={tmp_path}/out.json"])
+    """),
+        PACKAGE,
+    )
+    assert (run.status, run.out) == (1, "1\n")
+    rows = strict_json((tmp_path / "out.json").read_text())["benchmarks"]
+    assert ["error_occurred" in row for row in rows] == [False, True]
+
+
+def test_ctrl_c_ends_a_run_and_not_the_interpreter(script):
+    command = script("""
+        @layerbench.implementation("Copy")
+        def mine(case, x, y):
+            print(case.rows, flush=True)
+            honest(case, x, y)
+
+        try:
+            layerbench.run(["--case=Copy/rows:1..10000+1/cols:4K/cache:warm", *QUICK])
+        except KeyboardInterrupt:
+            print("interrupted, and then", len(layerbench.run(["--case=Spin/us:1", *QUICK])))
+    """)
+    with subprocess.Popen(
+        ["env", f"PYTHONPATH={BUILD}/python", *command], stdout=subprocess.PIPE, text=True
+    ) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        lines = process.stdout.read().splitlines()
+    assert lines[-1] == "interrupted, and then 1"
+    assert "10000" not in lines
+
+
+def test_on_cuda_frameworks_get_our_stream_and_python_s_time_is_only_in_cpu_time(script, emulated, tmp_path):
+    package = shutil.copytree(BUILD / "python/layerbench", tmp_path / "layerbench", symlinks=True)
+    shutil.copy(BUILD / "tests/libemulated_library.so", package / "liblayerbench.so")
+    rows, streams = printed(
+        script("""
+        import contextlib, time, types
+        cuda = layerbench._abi.library()
+        current = [0]
+
+        @contextlib.contextmanager
+        def external_stream(handle):
+            current.append(handle)
+            yield
+            current.pop()
+
+        sys.modules["cupy"] = types.SimpleNamespace(__version__="0", cuda=types.SimpleNamespace(ExternalStream=external_stream))
+
+        def copy(x, y, stream):
+            pointers = map(ctypes.c_void_p, (y.address, x.address, x.nbytes))
+            assert cuda.cudaMemcpyAsync(*pointers, 3, ctypes.c_void_p(stream)) == 0
+
+        @layerbench.implementation("Copy")
+        def slow_to_launch(case, x, y):
+            assert (x.__dlpack_device__(), case.device) == ((2, 0), "cuda:0")
+            time.sleep(0.002)
+            copy(x, y, current[-1])
+
+        @layerbench.implementation("Copy")
+        def on_a_stream_of_its_own(case, x, y):
+            x.__dlpack__(stream=side.value)  # makes it wait for ours
+            copy(x, y, side.value)
+            cuda.layerbench_order_streams(side, ctypes.c_void_p(case.stream))
+
+        side = ctypes.c_void_p()
+        cuda.cudaStreamCreateWithFlags(ctypes.byref(side), 1)
+        print(json.dumps(layerbench.run([COPY, "--backend=cuda"])))
+        print(current)
+    """),
+        {"PYTHONPATH": str(tmp_path)},
+    )
+    assert [row.get("error_message", row.get("verified")) for row in rows] == [1, 1, 1]
+    assert rows[1]["real_time"] < 2000 <= rows[1]["cpu_time"]  # the emulator's clock is not the wall's
+    assert streams == [0]
