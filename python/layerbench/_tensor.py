@@ -10,6 +10,11 @@ from . import _abi
 _PLAIN, _VERSIONED = b"dltensor", b"dltensor_versioned"
 _DEFAULT_STREAM, _NO_STREAM = 1, -1
 
+# These have no deleter, since the memory stays ours. But a consumer looks for one whenever its array goes, which can be
+# long after the case, so they are used again and never freed.
+_spare: list[tuple[_abi.Managed, _abi.ManagedVersioned]] = []
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_spare))  # not even as the interpreter ends
+
 
 class Tensor:
     """A dense row-major matrix in layerbench's memory, which lasts as long as its case.
@@ -25,9 +30,8 @@ class Tensor:
         self.nbytes: int = math.prod(self.shape) * tensor.bits // 8
         self._stream = stream
         self._device: tuple[int, int] = tensor.device_type, tensor.device_id
-        # Neither has a deleter, since the memory stays ours.
-        self._plain = _abi.Managed(tensor)
-        self._versioned = _abi.ManagedVersioned(major=1, tensor=tensor)
+        self._plain, self._versioned = _spare.pop() if _spare else (_abi.Managed(), _abi.ManagedVersioned(major=1))
+        self._plain.tensor = self._versioned.tensor = tensor
         self._is_freed = False
 
     def __repr__(self) -> str:
@@ -56,6 +60,7 @@ class Tensor:
 
     def _free(self) -> None:
         self._is_freed = True
+        _spare.append((self._plain, self._versioned))
 
     def _address_of(self, result: Any) -> tuple[int, object]:
         """Of an array that is to stand for this output, and what keeps it there. Our stream waits for it."""

@@ -19,9 +19,10 @@ from histories import noisy, write_history, write_run
 from manual_pages import BLOCK, PAGES, ROOT, commands_in, substituted
 
 NOT_RUN = {
-    "installs packages or builds the project": r"^(cmake|cpack|conda|micromamba create|scripts/(test|bundle|cuda-))",
+    "installs packages or builds the project": r"^(cmake|cpack|pip|conda|micromamba create|scripts/(test|bundle|cuda-))",
     "needs the bundle, as in test_bundle.py": r"layerbench-bundle",
-    "needs PyTorch": r"scripts/peers/pytorch\.py",
+    "needs PyTorch, as in test_pytorch_peer.py": r"scripts/peers/pytorch\.py|layerbench\.pytorch|with_pytorch",
+    "builds for a GPU, as in test_examples.py": r"^nvcc ",
     "needs several nodes or Slurm, as in tests/cluster/": r"^(srun|sbatch|mpirun .* -H) ",
     "is a line of a crontab": r"^\d+ \d+ \* \* \* ",
     "is a test suite that CTest runs": r"^build/emulated_device_tests",
@@ -88,7 +89,8 @@ def lay_out(folder):
         (folder / name).symlink_to(BUILD / name)
     (folder / "build").symlink_to(".")
     for root in (folder, folder.parent):
-        (root / "scripts").symlink_to(ROOT / "scripts")
+        for name in ("scripts", "examples", "include"):
+            (root / name).symlink_to(ROOT / name)
 
     write(folder / "path/to/config.json", json.dumps(CONFIG))
     profile = ROOT / "tests/traces/profiler"

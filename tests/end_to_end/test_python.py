@@ -128,6 +128,29 @@ def test_a_function_without_a_bias_declines_the_cases_that_have_one(script):
     assert (plain["mine"], biased["mine"]) == ("right", "mine declined: it has no parameter bias")
 
 
+def test_an_array_may_outlive_its_case_but_no_new_one_can_be_had(script):
+    (message,) = printed(
+        script("""
+        arrays, tensors = [], []
+
+        @layerbench.implementation("Copy")
+        def mine(case, x, y):
+            arrays.append(numpy.from_dlpack(x))
+            tensors[:] = [x]
+            honest(case, x, y)
+
+        layerbench.run([COPY, *QUICK])
+        litter = [bytes([255]) * size for size in range(1, 200) for _ in range(200)]  # over what has been freed
+        arrays.clear()
+        try:
+            numpy.from_dlpack(tensors[0])
+        except BufferError as error:
+            print(json.dumps(str(error)))
+    """)
+    )
+    assert "while its case runs" in message
+
+
 def test_a_crash_in_a_script_costs_one_row(script):
     (found,) = printed(
         script("""
