@@ -1,4 +1,4 @@
-"""PyTorch's own operators as `impl:torch` and `impl:torch_compile`. `python -m layerbench.pytorch` is bench with both."""
+"""PyTorch's operators as `impl:torch` and `impl:torch_compile`. `python -m layerbench.pytorch` is bench with both."""
 
 import ctypes
 import functools
@@ -6,6 +6,7 @@ import os
 import platform
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,10 +50,12 @@ def register(*modes: str) -> None:
         if layerbench._versions["compiled_for"] == "scalar":
             print("note: torch.compile can't build vector code here, and will be far from its best", file=sys.stderr)
     for family, (operator_for, roundings) in FAMILIES.items():
-        forms = {"eager": (operator_for, roundings), "compiled": (functools.partial(_compiled, operator_for), 0)}
+        eager = Implementation(family, NAMES["eager"], operator_for, None, roundings, torch.from_dlpack)
+        compiled = replace(
+            eager, name=NAMES["compiled"], function_for=functools.partial(_compiled, operator_for), roundings=0
+        )
         for mode in modes:
-            function_for, rounds = forms[mode]
-            layerbench._register(Implementation(family, NAMES[mode], function_for, None, rounds, torch.from_dlpack))
+            layerbench._register({"eager": eager, "compiled": compiled}[mode])
 
 
 def _compiled(operator_for: Callable[[Case], Callable[..., Any]], case: Case) -> Callable[..., Any]:

@@ -19,7 +19,8 @@ from histories import noisy, write_history, write_run
 from manual_pages import BLOCK, PAGES, ROOT, commands_in, substituted
 
 NOT_RUN = {
-    "installs packages or builds the project": r"^(cmake|cpack|pip|conda|micromamba create|scripts/(test|bundle|cuda-))",
+    "installs packages or builds the project": r"^(cmake|cpack|conda|micromamba create|scripts/(test|bundle|cuda-))",
+    "installs the project, as in test_examples.py": r"^pip install",
     "needs the bundle, as in test_bundle.py": r"layerbench-bundle",
     "needs PyTorch, as in test_pytorch_peer.py": r"scripts/peers/pytorch\.py|layerbench\.pytorch|with_pytorch",
     "builds for a GPU, as in test_examples.py": r"^nvcc ",

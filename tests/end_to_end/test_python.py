@@ -213,7 +213,8 @@ def test_on_cuda_frameworks_get_our_stream_and_python_s_time_is_only_in_cpu_time
             yield
             current.pop()
 
-        sys.modules["cupy"] = types.SimpleNamespace(__version__="0", cuda=types.SimpleNamespace(ExternalStream=external_stream))
+        streams = types.SimpleNamespace(ExternalStream=external_stream)
+        sys.modules["cupy"] = types.SimpleNamespace(__version__="0", cuda=streams)
 
         def copy(x, y, stream):
             pointers = map(ctypes.c_void_p, (y.address, x.address, x.nbytes))
