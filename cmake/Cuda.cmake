@@ -1,6 +1,7 @@
-# Sets HAVE_CUDA and HAVE_NCCL, and defines the target `nvidia_headers`.
+# Sets HAVE_CUDA, HAVE_NCCL and HAVE_CUDNN, and defines the target `nvidia_headers`.
 set(HAVE_CUDA OFF)
 set(HAVE_NCCL OFF)
+set(HAVE_CUDNN OFF)
 if(NOT LAYERBENCH_CUDA)
   return()
 endif()
@@ -60,4 +61,32 @@ if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
   target_include_directories(nvidia_headers SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
 else()
   message(STATUS "NCCL was not found (NCCL_HOME names its folder): building without it")
+endif()
+
+# Nor cuDNN, which is loaded when a case first needs it, or the headers of its frontend, which are a project apart.
+find_path(CUDNN_INCLUDE_DIR cudnn_version.h HINTS ENV CUDNN_HOME ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ENV CUDNN_HOME ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib)
+find_path(CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend_version.h HINTS ENV CUDNN_FRONTEND_HOME ${CUDAToolkit_INCLUDE_DIRS}
+          PATH_SUFFIXES include)
+
+# MAJOR.MINOR from a header's macros, or 0.
+function(read_version header result)
+  set(lines "0")
+  if(EXISTS ${header})
+    file(STRINGS ${header} lines REGEX "^#define CUDNN_(FRONTEND_)?(MAJOR|MINOR)(_VERSION)? +[0-9]+$")
+  endif()
+  list(TRANSFORM lines REPLACE ".* " "")
+  list(JOIN lines . version)
+  set(${result} ${version} PARENT_SCOPE)
+endfunction()
+
+read_version(${CUDNN_INCLUDE_DIR}/cudnn_version.h cudnn_version)
+read_version(${CUDNN_FRONTEND_INCLUDE_DIR}/cudnn_frontend_version.h frontend_version)
+if(NOT CUDNN_LIBRARY OR cudnn_version VERSION_LESS 9.15)
+  message(STATUS "cuDNN 9.15 or later was not found (CUDNN_HOME names its folder): building without it")
+elseif(frontend_version VERSION_LESS 1.35)
+  message(STATUS "cudnn-frontend 1.35 or later was not found (CUDNN_FRONTEND_HOME names its folder): building without cuDNN")
+else()
+  set(HAVE_CUDNN ON)
+  cmake_path(GET CUDNN_LIBRARY PARENT_PATH CUDNN_LIBRARY_DIR)
 endif()

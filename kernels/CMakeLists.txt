@@ -44,7 +44,7 @@ if(HAVE_CUDA)
     common/device/cuda/buffer_kernels.cu common/device/cuda/flags.cu common/device/cuda/gate.cu
     kernels/cuda/all_reduce.cu kernels/cuda/copy.cu kernels/cuda/dropout.cu kernels/cuda/fused_epilogue.cu
     kernels/cuda/norm.cu kernels/cuda/quantise.cu kernels/cuda/regroup.cu kernels/cuda/spin.cu kernels/cuda/sum.cu)
-  list(APPEND exact_sources kernels/cuda/add_norm.cu kernels/cuda/lookup.cu kernels/cuda/rotary.cu)
+  list(APPEND exact_sources kernels/cuda/add_norm.cu kernels/cuda/lookup.cu kernels/cuda/rotary.cu kernels/cuda/split_kv.cu)
   # Results below 2^-126 become zeros, which saves three instructions on every exponential and division.
   file(GLOB flushing_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS cuda/elementwise/*.cu cuda/softmax.cu)
   add_library(device_code OBJECT)
@@ -60,4 +60,14 @@ if(HAVE_CUDA)
   target_sources(gpu INTERFACE $<TARGET_OBJECTS:device_code>)
   target_link_libraries(gpu INTERFACE CUDA::cudart CUDA::cublasLt $<$<BOOL:${HAVE_NCCL}>:${NCCL_LIBRARY}>)
   target_link_options(gpu INTERFACE LINKER:--no-as-needed)  # their callers come later on the link line
+endif()
+
+if(HAVE_CUDNN)
+  add_subdirectory(cudnn)
+  target_link_libraries(kernels PRIVATE cudnn_sdpa)
+  # Not in build_config.h, which would rebuild everything.
+  set_property(SOURCE cuda/attention.cpp versions.cpp APPEND PROPERTY COMPILE_DEFINITIONS LAYERBENCH_CUDNN)
+  if(NOT CUDNN_LIBRARY_DIR IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+    target_link_options(gpu INTERFACE LINKER:-rpath,${CUDNN_LIBRARY_DIR})  # for dlopen
+  endif()
 endif()

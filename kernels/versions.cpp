@@ -1,3 +1,4 @@
+#include "kernels/cudnn/sdpa.h"
 #include "kernels/enqueue.h"
 
 #if LAYERBENCH_NCCL
@@ -13,6 +14,9 @@ Versions library_versions([[maybe_unused]] Backend backend) {
 #endif
 #if LAYERBENCH_CUDA
   if (backend == Backend::cuda) versions = cuda_library_versions();
+#endif
+#ifdef LAYERBENCH_CUDNN
+  if (const auto version = backend == Backend::cuda ? cudnn::version() : std::nullopt) versions["cudnn"] = *version;
 #endif
 #if LAYERBENCH_NCCL
   if (backend == Backend::cuda) versions["nccl"] = nccl_version();

@@ -67,6 +67,7 @@ endif()
 
 if(HAVE_CUDA)
   add_suite(gpu device_tests --backend=cuda)
+  target_sources(device_test_code PRIVATE kernels/cuda_attention_test.cpp)
 
   add_subdirectory(emulator)
   add_library(emulated_device_code OBJECT)
@@ -102,6 +103,10 @@ if(HAVE_CUDA)
     add_rank_suites(emulated emulated_device_tests cuda)
   endif()
   add_suite(emulated.tiny emulated_device_tests --backend=cuda --gtest_filter=Tiny.*)
+  if(HAVE_CUDNN)
+    target_sources(emulated_device_tests PRIVATE kernels/emulated_cudnn_test.cpp)
+    add_subdirectory(cudnn)
+  endif()
   add_custom_target(emulated_tests DEPENDS emulated_device_tests emulator_tests)
 endif()
 

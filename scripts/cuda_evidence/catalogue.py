@@ -28,7 +28,7 @@ POLLING_KERNELS = ["lamport_all_reduce_kernel"]
 
 # Only the rules for all kernels hold for these.
 OTHER_KERNELS = [
-    "(fill|evict|spin|fp4_probe|fused_epilogue)_kernel",
+    "(fill|evict|spin|fp4_probe|fused_epilogue|merge_splits|split_kv)_kernel",
     "elementwise_kernel<(Quantise|Dequantise)Elements<",
     r"elementwise_kernel<\w+<((bf16|fp16|fp32),)?1[,>]",
     r"rotary_kernel<\w+,(1,|\d,true)",  # with a bias or a norm, its registers allow only 32 KiB in flight

@@ -123,8 +123,7 @@ TEST(Suites, SmokeHasEveryFamilyAndOnCudaAsAGraphToo) {
     if (spec.graph_launch()) as_graph.insert(spec.family().name);
   }
   EXPECT_EQ(plain.size(), program().families.size());
-  plain.erase("Replay");     // which times each operation
-  plain.erase("Attention");  // which has no kernel on CUDA
+  plain.erase("Replay");  // which times each operation
   EXPECT_EQ(as_graph, plain);
 }
 

@@ -25,7 +25,7 @@ target_compile_definitions(emulator PRIVATE EMULATOR_CLOCK_SYMBOL="${clock_symbo
 target_link_options(emulator INTERFACE LINKER:--wrap=${clock_symbol},--undefined=__wrap_${clock_symbol})
 
 # Their operands' bounds are checked before they run, so sanitizers would only slow them down.
-set_source_files_properties(matmul.cpp nccl_sum.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
+set_source_files_properties(cudnn_graph.cpp matmul.cpp nccl_sum.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 
 # Adds .cu files to a target as host C++. Source properties hold per directory, so nvcc can still compile the same
 # files for a target in another one.
@@ -56,4 +56,10 @@ if(NCCL_INCLUDE_DIR)
     nccl.cpp nccl_calls.cpp nccl_exchange.cpp nccl_meeting.cpp nccl_sum.cpp nccl_windows.cpp)
   target_include_directories(emulator SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
   target_sources(emulator_rank_tests PRIVATE tests/nccl_test.cpp)
+endif()
+
+if(HAVE_CUDNN)
+  target_sources(emulator PRIVATE cudnn.cpp cudnn_graph.cpp)
+  target_include_directories(emulator SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR})
+  target_link_options(emulator INTERFACE LINKER:--export-dynamic-symbol=cudnn*)  # The frontend looks them up by name.
 endif()

@@ -1,0 +1,200 @@
+#include "kernels/cudnn/sdpa.h"
+
+#include <cudnn_frontend.h>
+#include <dlfcn.h>
+
+#include "common/base/errors.h"
+
+void* cudnn_frontend::cudnn_dlhandle = nullptr;
+
+namespace layerbench::kernels::cudnn {
+namespace {
+
+namespace fe = cudnn_frontend;
+using Tensor = std::shared_ptr<fe::graph::Tensor_attributes>;
+
+enum Uid : std::int64_t { kQ = 1, kK, kV, kO, kSinks, kKTable, kVTable, kQLengths, kKvLengths };
+
+// Empty once the library is loaded.
+const std::string& why_missing() {
+  static const std::string reason = []() -> std::string {
+    // The process may have it already, from PyTorch or from the emulator.
+    fe::cudnn_dlhandle = RTLD_DEFAULT;
+    if (dlsym(RTLD_DEFAULT, "cudnnBackendExecute") != nullptr) return "";
+    fe::cudnn_dlhandle = dlopen(("libcudnn.so." + std::to_string(CUDNN_MAJOR)).c_str(), RTLD_NOW);
+    return fe::cudnn_dlhandle != nullptr ? "" : dlerror();
+  }();
+  return reason;
+}
+
+// The first cause in a message, without the calls and conditions around it.
+std::string cause_in(std::string message) {
+  for (const std::string lead : {"failed with message: ", "cudnnFinalize Failed", "Reason: "}) {
+    if (const std::size_t at = message.find(lead); at != std::string::npos) message.erase(0, at + lead.size());
+  }
+  for (const char* end : {" at: ", ", and code: ", " cudnn_status: ", "\n"})
+    message = message.substr(0, message.find(end));
+  return message;
+}
+
+[[noreturn]] void refuse(fe::error_t status) {
+  const std::string message = status.get_message();
+  // cuDNN itself only says that no engine will do.
+  const std::string nvrtc = "libnvrtc.so." + std::to_string(CUDART_VERSION / 1000);
+  if (message.find("PREREQUISITE_MISSING") != std::string::npos && dlopen(nvrtc.c_str(), RTLD_LAZY) == nullptr) {
+    throw Skip("cuDNN compiles its kernels with " + nvrtc + ", which was not found");
+  }
+  throw Skip("cuDNN refuses it: " + cause_in(message));
+}
+
+void check(fe::error_t status) {
+  if (status.is_bad()) refuse(status);
+}
+
+void check(cudnnStatus_t status, const std::string& function) {
+  if (status != CUDNN_STATUS_SUCCESS) throw std::runtime_error(function + ": " + fe::detail::get_error_string(status));
+}
+
+fe::DataType_t data_type(Sdpa::Type type) {
+  if (type == Sdpa::Type::fp32) return fe::DataType_t::FLOAT;
+  return type == Sdpa::Type::fp16 ? fe::DataType_t::HALF : fe::DataType_t::BFLOAT16;
+}
+
+fe::graph::Tensor_attributes& lay_out(fe::graph::Tensor_attributes& tensor, Uid uid, const Sdpa::Layout& layout) {
+  return tensor.set_uid(uid)
+      .set_dim({layout.sizes.begin(), layout.sizes.end()})
+      .set_stride({layout.strides.begin(), layout.strides.end()});
+}
+
+void describe(fe::graph::Graph& graph, const Sdpa& sdpa) {
+  const fe::DataType_t type = data_type(sdpa.type);
+  graph.set_io_data_type(type)
+      .set_intermediate_data_type(fe::DataType_t::FLOAT)
+      .set_compute_data_type(fe::DataType_t::FLOAT);
+  const auto input = [&](Uid uid, const Sdpa::Layout& layout, fe::DataType_t of) {
+    fe::graph::Tensor_attributes tensor;
+    return graph.tensor(lay_out(tensor, uid, layout).set_data_type(of));
+  };
+  const std::int64_t batch = sdpa.q.sizes[0];
+  const std::int64_t heads = sdpa.q.sizes[1];
+  const std::int64_t seq = sdpa.q.sizes[2];
+
+  fe::graph::SDPA_attributes options;
+  options.set_generate_stats(false).set_attn_scale(sdpa.scale);
+  if (sdpa.sinks) options.set_sink_token(input(kSinks, {{1, heads, 1, 1}, {heads, 1, 1, 1}}, fe::DataType_t::FLOAT));
+
+  Tensor q_lengths;
+  Tensor kv_lengths;
+  const std::int64_t pages = sdpa.pages_per_sequence;
+  if (pages > 0) {
+    const Sdpa::Layout table{{batch, 1, pages, 1}, {pages, pages, 1, 1}};
+    const Sdpa::Layout lengths{{batch, 1, 1, 1}, {1, 1, 1, 1}};
+    q_lengths = input(kQLengths, lengths, fe::DataType_t::INT32);
+    kv_lengths = input(kKvLengths, lengths, fe::DataType_t::INT32);
+    options.set_paged_attention_k_table(input(kKTable, table, fe::DataType_t::INT32))
+        .set_paged_attention_v_table(input(kVTable, table, fe::DataType_t::INT32))
+        .set_paged_attention_max_seq_len_kv(sdpa.kv_seq)
+        .set_seq_len_q(q_lengths)
+        .set_seq_len_kv(kv_lengths);
+  }
+
+  // On a square they are the same mask, and every engine has the first.
+  const auto corner = seq == sdpa.kv_seq ? fe::DiagonalAlignment_t::TOP_LEFT : fe::DiagonalAlignment_t::BOTTOM_RIGHT;
+  if (sdpa.softcap == 0) {
+    options.set_padding_mask(pages > 0);
+    if (sdpa.causal) options.set_diagonal_alignment(corner).set_diagonal_band_right_bound(0);
+    if (sdpa.window > 0) options.set_diagonal_band_left_bound(sdpa.window);
+  } else {
+    // The frontend adds no mask to scores that were modified, so these are its own, in its own order.
+    options.set_score_mod([=](const std::shared_ptr<fe::graph::Graph>& part, Tensor scores) {
+      namespace modifiers = fe::graph::attn::score_modifiers;
+      scores = modifiers::Softcap().forward(part, scores, std::make_shared<fe::graph::Tensor_attributes>(sdpa.softcap));
+      if (pages > 0) scores = modifiers::padding_mask(part, scores, kv_lengths, q_lengths);
+      if (!sdpa.causal) return scores;
+      const auto left = sdpa.window > 0 ? std::optional<std::int64_t>(sdpa.window) : std::nullopt;
+      return modifiers::sliding_window_mask(part, scores, corner, left, 0, seq, sdpa.kv_seq, q_lengths, kv_lengths);
+    });
+  }
+  const Tensor o = graph.sdpa(input(kQ, sdpa.q, type), input(kK, sdpa.k, type), input(kV, sdpa.v, type), options)[0];
+  lay_out(*o, kO, sdpa.o).set_output(true);
+}
+
+}  // namespace
+
+std::optional<std::string> version() {
+  if (!why_missing().empty()) return std::nullopt;
+  const std::size_t number = fe::detail::get_backend_version();
+  return std::to_string(number / 10000) + "." + std::to_string(number / 100 % 100) + "." + std::to_string(number % 100);
+}
+
+struct Graph::State {
+  std::shared_ptr<cudnnContext> handle;
+  void* stream = nullptr;
+  fe::graph::Graph graph;
+  std::int64_t tried = 0;
+  std::unordered_set<std::string> engines;
+};
+
+Graph::Graph(const Sdpa& sdpa, const Target& target) {
+  if (!why_missing().empty()) throw Skip("cuDNN was not found: " + why_missing());
+  state_ = std::make_unique<State>();
+  fe::graph::Graph& graph = state_->graph;
+  graph.set_sm_version(target.compute_capability);
+  // A CUDA graph that holds on to its plan launches more slowly, and ours never outlive their plans.
+  graph.set_cuda_graph_retention(fe::CudaGraphRetention_t::NONE);
+  describe(graph, sdpa);
+  check(graph.validate());
+  if (target.properties.empty()) {
+    cudnnHandle_t handle = nullptr;
+    check(fe::detail::create_handle(&handle), "cudnnCreate");
+    state_->handle.reset(handle, fe::detail::destroy_handle);
+  } else {
+    const auto properties = std::make_shared<fe::DeviceProperties>();
+    check(properties->deserialize({target.properties.begin(), target.properties.end()}));
+    graph.set_device_properties(properties);
+  }
+  check(graph.build_operation_graph(state_->handle.get()));
+  check(graph.create_execution_plans({fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}));
+  check(graph.check_support());
+}
+
+Graph::~Graph() = default;
+
+std::optional<Graph::Plan> Graph::next_plan() {
+  fe::graph::Graph& graph = state_->graph;
+  const bool is_first = state_->tried == 0;
+  fe::error_t status;
+  while (state_->tried < graph.get_execution_plan_count()) {
+    Plan plan{.index = state_->tried++};
+    check(graph.get_plan_name_at_index(plan.index, plan.engine));
+    if (!state_->engines.insert(plan.engine).second) continue;  // the fallbacks repeat some
+    status = graph.build_plan_at_index(plan.index);
+    if (status.is_bad()) continue;
+    check(graph.get_workspace_size_plan_at_index(plan.index, plan.workspace_bytes));
+    return plan;
+  }
+  if (is_first) refuse(status);
+  return std::nullopt;
+}
+
+void Graph::enqueue(const Plan& plan, void* stream, const Operands& operands, void* workspace) {
+  if (stream != state_->stream) {
+    check(fe::detail::set_stream(state_->handle.get(), static_cast<cudaStream_t>(stream)), "cudnnSetStream");
+    state_->stream = stream;
+  }
+  std::unordered_map<std::int64_t, void*> pointers;
+  const auto bind = [&](Uid uid, const void* data) { pointers[uid] = const_cast<void*>(data); };
+  bind(kQ, operands.q);
+  bind(kK, operands.k);
+  bind(kV, operands.v);
+  bind(kO, operands.o);
+  bind(kSinks, operands.sinks);
+  bind(kKTable, operands.page_table);
+  bind(kVTable, operands.page_table);
+  bind(kQLengths, operands.q_lengths);
+  bind(kKvLengths, operands.kv_lengths);
+  fe::error_t status = state_->graph.execute_plan_at_index(state_->handle.get(), pointers, workspace, plan.index);
+  if (status.is_bad()) throw std::runtime_error("cuDNN: " + status.get_message());
+}
+
+}  // namespace layerbench::kernels::cudnn

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+// cuDNN's fused attention. Its frontend is slow to compile, so nothing here depends on the rest of the project.
+namespace layerbench::kernels::cudnn {
+
+// Loads the library at the first call, so that bench starts without it. Null if it can't be had.
+std::optional<std::string> version();
+
+struct Sdpa {
+  enum class Type { fp16, bf16, fp32 };
+
+  // In elements, along batch or page, head, token and feature.
+  struct Layout {
+    std::array<std::int64_t, 4> sizes;
+    std::array<std::int64_t, 4> strides;
+  };
+
+  Type type;
+  Layout q;
+  Layout k;
+  Layout v;
+  Layout o;
+  int kv_seq;
+  int pages_per_sequence;  // 0 without pages
+  bool causal;             // aligned at the bottom right
+  int window;              // with the query's own key; 0 for none
+  bool sinks;
+  float scale;
+  float softcap;  // 0 for none
+};
+
+struct Operands {
+  const void* q;
+  const void* k;
+  const void* v;
+  void* o;
+  const float* sinks;
+  const std::int32_t* page_table;
+  const void* q_lengths;  // with pages, an int32 for each sequence
+  const void* kv_lengths;
+};
+
+struct Target {
+  int compute_capability;
+  std::string properties;  // cuDNN's JSON for a GPU that is not there; empty for the current device
+};
+
+// A graph and its plans, in the order of cuDNN's heuristic. Throws Skip with the reason if there is none.
+class Graph {
+ public:
+  Graph(const Sdpa& sdpa, const Target& target);
+  ~Graph();
+
+  struct Plan {
+    std::int64_t index;
+    std::int64_t workspace_bytes;
+    std::string engine;
+  };
+
+  // Compiles the next plan that cuDNN will build, which takes about a second. The first call gives one or throws Skip.
+  std::optional<Plan> next_plan();
+
+  void enqueue(const Plan& plan, void* stream, const Operands& operands, void* workspace);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace layerbench::kernels::cudnn
