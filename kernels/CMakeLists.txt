@@ -8,7 +8,8 @@ if(LAYERBENCH_CPU)
   target_sources(kernels PRIVATE
     cpu/all_reduce.cpp cpu/attention.cpp cpu/copy.cpp cpu/dropout.cpp cpu/fused_epilogue.cpp cpu/gemm.cpp cpu/norm.cpp
     cpu/panel_gemm.cpp cpu/quantise.cpp cpu/regroup.cpp cpu/softmax.cpp cpu/spin.cpp cpu/sum.cpp cpu/tiled_gemm.cpp)
-  target_sources(kernels PRIVATE cpu/add_norm.cpp cpu/lookup.cpp cpu/rotary.cpp)
+  target_sources(kernels PRIVATE cpu/add_norm.cpp cpu/attention_dots.cpp cpu/attention_panels.cpp
+                                 cpu/lookup.cpp cpu/rotary.cpp)
   target_include_directories(kernels SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
   target_link_libraries(kernels PRIVATE hwy::hwy ${DNNL_LIBRARY})
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
@@ -20,9 +21,9 @@ if(LAYERBENCH_CPU)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     # Otherwise GCC leaves the work on a block's four vectors one after the other.
     target_compile_options(kernels PRIVATE -fschedule-insns -fsched-pressure)
-    # It has no register to spare for that.
-    set_source_files_properties(cpu/panel_gemm.cpp PROPERTIES COMPILE_OPTIONS "-fno-schedule-insns;-fno-sched-pressure"
-                                                              SKIP_PRECOMPILE_HEADERS ON)
+    # These have no register to spare for that.
+    set_source_files_properties(cpu/attention_dots.cpp cpu/attention_panels.cpp cpu/panel_gemm.cpp PROPERTIES
+                                COMPILE_OPTIONS "-fno-schedule-insns;-fno-sched-pressure" SKIP_PRECOMPILE_HEADERS ON)
   endif()
 
   # Nothing refers to a file that registers itself, so the linker would leave it in an archive.
