@@ -33,7 +33,7 @@ file(GLOB rank_tests CONFIGURE_DEPENDS ranks/*.cpp)
 add_library(device_test_code OBJECT
   support/device_main.cpp bench/layer_chain_test.cpp bench/many_ranks_test.cpp common/graph_test.cpp
   common/harness_test.cpp kernels/operators_test.cpp ${rank_tests})
-target_sources(device_test_code PRIVATE kernels/block_operators_test.cpp)
+target_sources(device_test_code PRIVATE kernels/attention_test.cpp kernels/block_operators_test.cpp)
 target_link_libraries(device_test_code PUBLIC families benchmark::benchmark GTest::gmock
                                               $<$<BOOL:${LAYERBENCH_CPU}>:hwy::hwy>)
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend
 
 from ._case import Case, Skip
 
@@ -14,6 +15,7 @@ Operator = Callable[..., Any]
 
 NORM_EPSILON = 1e-5
 SOFTMAX_SCALE = 0.125
+MAX_MASK_ELEMENTS = 1 << 30
 TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
@@ -67,6 +69,45 @@ def softmax(case: Case) -> Operator:
     return masked if case.mask != "none" else lambda x: torch.softmax(x * SOFTMAX_SCALE, -1)
 
 
+def attention(case: Case) -> Operator:
+    batch, heads, kv_heads, seq, kv_seq = case.batch, case.heads, case.kv_heads, case.seq, case.kv_seq
+    for key in ("sinks", "page", "softcap"):
+        if case[key]:
+            raise Skip(f"scaled_dot_product_attention has no {key}")
+    first = max(0, kv_seq - seq + 1 - case.window) if case.window else 0  # no query sees the keys before it
+    is_masked = case.mask == "causal" and seq > 1
+    # PyTorch's own causal mask is aligned at the top left, and has no window.
+    is_causal = is_masked and kv_seq == seq and not case.window
+    mask = None
+    if is_masked and not is_causal:
+        if seq * (kv_seq - first) > MAX_MASK_ELEMENTS:
+            raise Skip("scaled_dot_product_attention would need a mask of over 2^30 elements")
+        seen = torch.ones((seq, kv_seq - first), dtype=torch.bool, device=case.device).tril_(kv_seq - first - seq)
+        if case.window:
+            seen.triu_(kv_seq - first - seq + 1 - case.window)
+        mask = torch.zeros_like(seen, dtype=TYPES[case.dtype]).masked_fill_(~seen, -math.inf)
+
+    options: dict[str, Any] = {"attn_mask": mask, "is_causal": is_causal, "enable_gqa": heads != kv_heads}
+
+    def by_head(Q: Tensor, K: Tensor, V: Tensor) -> list[Tensor]:
+        keys_and_values = [x.view(batch, kv_seq, kv_heads, -1)[:, first:] for x in (K, V)]
+        return [x.transpose(1, 2) for x in (Q.view(batch, seq, heads, -1), *keys_and_values)]
+
+    sizes = (seq, heads * case.head_dim), (kv_seq, kv_heads * case.head_dim), (kv_seq, kv_heads * case.v_dim)
+    examples = [
+        torch.empty(cols, dtype=TYPES[case.dtype], device=case.device).expand(batch * rows, cols)
+        for rows, cols in sizes
+    ]
+    if torch._fused_sdp_choice(*by_head(*examples), **options) == SDPBackend.MATH.value:
+        raise Skip("scaled_dot_product_attention has no fused kernel for this shape")
+
+    def fused(Q: Tensor, K: Tensor, V: Tensor) -> Tensor:
+        o = functional.scaled_dot_product_attention(*by_head(Q, K, V), **options)
+        return o.transpose(1, 2).reshape(batch * seq, -1)
+
+    return fused
+
+
 def layer_norm(_: Case) -> Operator:
     return lambda x, gamma, beta: functional.layer_norm(x, x.shape[1:], gamma[0], beta[0], NORM_EPSILON)
 
@@ -118,6 +159,7 @@ FAMILIES: dict[str, tuple[Callable[[Case], Operator], int]] = {
     "Gemm": (gemm, 0),
     "BatchedGemm": (gemm, 0),
     "Softmax": (softmax, 0),
+    "Attention": (attention, 0),
     "LayerNorm": (layer_norm, 0),
     "RmsNorm": (rms_norm, 0),
     "BiasGelu": (bias_gelu, 1),

@@ -34,6 +34,13 @@ TEST(Families, CountFlopsAndBytesAsDocumented) {
       {"Softmax/batch:1/rows:4/cols:2", {6 * 7, 4 * (7 + 8)}},
       {"Softmax/batch:2/rows:4/cols:4/mask:none", {6 * 32, 4 * 64}},
       {"Softmax/batch:5/rows:1/cols:8/mask:padding", {6 * 29, 4 * (7 + 6 + 5 + 4 + 7 + 40) + 8 * 5}},
+      // Queries see 1 + 2 + 3 keys; 5 + 6 + 7; all 7; 5 + 6 + 6 of 7; and 2 + 2 + 2 of 4.
+      {"Attention/batch:2/heads:4/kv_heads:2/seq:3/head_dim:8", {2 * 8 * 6 * 16, 4 * 16 * (8 * 3 + 4 * 3)}},
+      {"Attention/batch:1/heads:2/kv_heads:1/seq:3/head_dim:8/kv_seq:7/v_dim:2", {2 * 2 * 18 * 10, 4 * 10 * (6 + 7)}},
+      {"Attention/batch:1/heads:1/kv_heads:1/seq:3/head_dim:5/kv_seq:7/mask:none", {2 * 21 * 10, 4 * 10 * (3 + 7)}},
+      {"Attention/batch:1/heads:1/kv_heads:1/seq:3/head_dim:5/kv_seq:7/window:6", {2 * 17 * 10, 4 * 10 * (3 + 7)}},
+      {"Attention/batch:1/heads:1/kv_heads:1/seq:3/head_dim:5/kv_seq:7/window:2/page:4",
+       {2 * 6 * 10, 4 * 10 * (3 + 4)}},
       {"LayerNorm/rows:3/cols:10", {240, 4 * 80}},
       {"RmsNorm/rows:3/cols:10/dtype:fp16", {120, 2 * 70}},
       {"BiasGelu/rows:3/cols:10", {300, 4 * 70}},
@@ -49,6 +56,43 @@ TEST(Families, CountFlopsAndBytesAsDocumented) {
     const Cost cost = workload_of(pattern).cost();
     EXPECT_EQ(cost.flop_count, expected.first) << pattern;
     EXPECT_EQ(cost.bytes_moved, expected.second) << pattern;
+  }
+}
+
+const std::string kAttention = "Attention/batch:2/heads:4/kv_heads:2/seq:8/head_dim:16";
+
+TEST(Attention, TheSameWorkHasOneNameWhichItsStepHasToo) {
+  EXPECT_EQ(case_of(kAttention + "/kv_seq:8/v_dim:=head_dim/window:8").name(), kAttention + "/dtype:fp32");
+  for (const char* options : {"", "/kv_seq:9/v_dim:8/window:3/sinks:1/page:4/softcap:50", "/kv_seq:3/mask:none"}) {
+    const std::string name = kAttention + options + "/dtype:bf16";
+    EXPECT_EQ(case_of(name).name(), name);
+    EXPECT_EQ(workload_of(name).steps().front().cases, Strings{name});
+  }
+}
+
+TEST(Attention, RefusesShapesThatMeanNothing) {
+  for (const auto& [pattern, cause] :
+       {std::pair{kAttention + "/kv_seq:7", "at least seq (8)"},
+        {kAttention + "/window:9/mask:none", "a window needs mask:causal"},
+        {kAttention + "/kv_seq:1G/page:1", "overflow the page table's int32"},
+        {"Attention/batch:1/heads:4/kv_heads:3/seq:8/head_dim:16", "heads (4) must be a multiple of kv_heads (3)"}}) {
+    EXPECT_THAT(refusal([&, &asked = pattern] { workload_of(asked); }), HasSubstr(cause));
+  }
+}
+
+TEST(Attention, ShufflesThePagesOfAllSequences) {
+  for (const Index pages : {3, 8, 37, 1024}) {
+    const Workload workload = workload_of(kAttention + "/page:8/kv_seq:" + std::to_string(8 * pages));
+    const auto& place = workload.tensors().at(3).integer_at;
+    std::set<Index> used;
+    Index in_order = 0;
+    for (Index i = 0; i < 2 * pages; ++i) {
+      used.insert(place(i));
+      in_order += i > 0 && place(i) == place(i - 1) + 1 ? 1 : 0;
+    }
+    EXPECT_EQ(std::ssize(used), 2 * pages);
+    EXPECT_EQ(*used.rbegin(), 2 * pages - 1);
+    EXPECT_LE(in_order, 3 + pages / 16);
   }
 }
 

@@ -14,6 +14,8 @@ MATRIX = "rows:33/cols:7,515"
 CASES = [
     "Gemm/m:33/n:17/k:45,1030/layout:mk_nk,mk_kn,km_kn/epilogue:none,bias,bias_gelu",
     "BatchedGemm/batch:3/m:9/n:17/k:45/layout:mk_nk,mk_kn,km_kn",
+    "Attention/batch:2/heads:4/kv_heads:2/seq:1,19,70/kv_seq:70/head_dim:40/window:0,9",
+    "Attention/batch:1/heads:2/kv_heads:2/seq:19/kv_seq:600/head_dim:64/mask:none",
     "Softmax/batch:5/rows:17/cols:9,515/mask:causal,none,padding",
     *(f"{family}/{MATRIX}" for family in ("LayerNorm", "RmsNorm", "BiasGelu", "SwiGlu", "Copy")),
     *(f"{family}/{MATRIX}/p:0,0.1,0.9" for family in ("Dropout", "BiasDropoutAdd")),
@@ -30,6 +32,14 @@ def test_its_operators_pass_in_every_family_and_type(torch_python):
     assert [(row["name"], row.get("error_message")) for row in run.rows if row.get("verified") != 1] == []
     assert {row["name"].split("/")[0] for row in run.rows} == {case.split("/")[0] for case in CASES}
     assert {row["label"] for row in run.rows if "BiasGelu" in row["name"]} == {"checked with 1 further rounding"}
+
+
+def test_attention_is_fused_or_declined(torch_python):
+    reasons = {"v_dim:8": "no fused kernel", "sinks:1": "no sinks", "page:4": "no page", "softcap:9": "no softcap"}
+    shape = "Attention/batch:1/heads:2/kv_heads:1/seq:8/head_dim:16/cache:warm/impl:torch"
+    run = in_pytorch(torch_python, *(f"--case={shape}/{option}" for option in reasons))
+    for row, reason in zip(run.rows, reasons.values(), strict=True):
+        assert reason in row["skip_message"]
 
 
 def test_a_rounding_that_is_not_stated_fails(torch_python, saved):

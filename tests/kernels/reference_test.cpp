@@ -6,6 +6,7 @@
 #include "common/base/random.h"
 #include "kernels/philox.h"
 #include "kernels/reference/all_reduce.h"
+#include "kernels/reference/attention.h"
 #include "kernels/reference/gemm.h"
 #include "kernels/reference/philox.h"
 #include "kernels/reference/rows.h"
@@ -35,6 +36,57 @@ TEST(Philox, MatchesThePublishedAnswers) {
 TEST(Philox, TheKernelsAgreeBeyondCountersOf32Bits) {
   const kernels::philox::Words words = kernels::philox::generate(0x500000007, 0x900000003);
   EXPECT_THAT(reference::philox({7, 5, 0, 0}, {3, 9}), ElementsAre(words.w0, words.w1, words.w2, words.w3));
+}
+
+TEST(Reference, AttentionWeighsValuesByTheSoftmaxOfItsLogits) {
+  const std::vector<float> query{1, 2};
+  const std::vector<float> keys{2, -1, 3, -1};
+  const std::vector<float> values{4, 0, 8, -4};
+  const auto output = [&](double scale, double softcap, std::optional<double> sink) {
+    const std::vector<Expected> both = reference::attention({query, keys, values, scale, softcap, sink});
+    return std::array{static_cast<float>(both[0].value), static_cast<float>(both[1].value)};
+  };
+  // Weights of 1 and 3, and of 4 for the sink.
+  EXPECT_THAT(output(std::log(3), 0, {}), ElementsAre(7, -3));
+  EXPECT_THAT(output(std::log(3), 0, std::log(4)), ElementsAre(3.5, -1.5));
+  EXPECT_THAT(output(2 * std::atanh(std::log(3) / 2), 2, {}), ElementsAre(7, -3));
+}
+
+// As GPU kernels do it: the weights are rounded for the second product, and their total is taken before or after that.
+TEST(Reference, AttentionAllowsForRoundedWeightsAndNotMuchMore) {
+  constexpr Index kCols = 256;
+  const auto random = [](Index count, std::uint64_t seed) {
+    std::vector<float> values(count);
+    RandomFill fill{values.data(), count, DType::fp32, {}, seed};
+    for (Index i = 0; i < count; ++i) fill.write(i);
+    return values;
+  };
+  for (const DType dtype : {DType::fp16, DType::bf16}) {
+    double most_used = 0;
+    for (const Index count : {2, 30, 1024}) {
+      for (const float query : {1.0F, 30.0F}) {
+        const std::vector<float> keys = random(count, 1);
+        const std::vector<float> values = random(count * kCols, 2);
+        std::vector<double> sums(kCols);
+        std::array<double, 2> totals{};
+        for (Index key = 0; key < count; ++key) {
+          const float weight = std::exp(query * (keys[key] - std::ranges::max(keys)));
+          const std::uint32_t bits = dtype == DType::fp16 ? Fp16::bits_of(weight) : Bf16::bits_of(weight);
+          const double rounded = decode(dtype, reinterpret_cast<const std::byte*>(&bits), 0);
+          totals = {totals[0] + weight, totals[1] + rounded};
+          for (Index col = 0; col < kCols; ++col) sums[col] += rounded * values[key * kCols + col];
+        }
+        const std::vector<Expected> expected =
+            reference::attention({.query = {&query, 1}, .keys = keys, .values = values, .dtype = dtype});
+        for (Index i = 0; i < 2 * kCols; ++i) {
+          most_used = std::max(most_used,
+                               std::abs(sums[i / 2] / totals[i % 2] - expected[i / 2].value) / expected[i / 2].error);
+        }
+      }
+    }
+    EXPECT_LT(most_used, 0.6);
+    EXPECT_GT(most_used, 0.2);
+  }
 }
 
 TEST(Reference, DropoutKeepsItsShareAndItsMean) {
