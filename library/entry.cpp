@@ -64,6 +64,9 @@ int run_for_python(const PythonRun& run) {
 
 LAYERBENCH_EXPORT int layerbench_run(const layerbench::PythonRun* run) { return layerbench::run_for_python(*run); }
 
+// The deleter of our DLPack tensors, whose memory stays ours. JAX can't do without one.
+LAYERBENCH_EXPORT void layerbench_keep(void* /*tensor*/) {}
+
 #if LAYERBENCH_CUDA
 // For DLPack, where a consumer has another stream.
 LAYERBENCH_EXPORT int layerbench_order_streams(void* first, void* second) {

@@ -78,6 +78,12 @@ std::optional<GemmAlgorithm> matmul_primitive(const GemmShape& shape) {
   return GemmAlgorithm{description.impl_info_str(), std::move(enqueue)};
 }
 
+// With AVX-512 but without its bf16 instructions. Beyond two rows, converting to fp32 is up to 4 times as fast.
+bool emulates_bf16() {
+  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
+  return isa == dnnl::cpu_isa::avx512_core || isa == dnnl::cpu_isa::avx512_core_vnni;
+}
+
 }  // namespace
 
 std::vector<GemmAlgorithm> GemmSearch::on_cpu(Stream& /*stream*/) const {
@@ -86,7 +92,9 @@ std::vector<GemmAlgorithm> GemmSearch::on_cpu(Stream& /*stream*/) const {
   }
   if (!shape.is_plain()) return {tiled_gemm(shape)};
   std::vector<GemmAlgorithm> algorithms;
-  if (std::optional<GemmAlgorithm> primitive = matmul_primitive(shape)) algorithms.push_back(std::move(*primitive));
+  const std::optional<GemmAlgorithm> primitive = matmul_primitive(shape);
+  const bool is_emulated = shape.dtype == DType::bf16 && shape.m > 2 && emulates_bf16();
+  if (primitive && !is_emulated) algorithms.push_back(*primitive);
   if (suits_panels(shape)) {
     const bool has_more_than_sgemm = !algorithms.empty() && !algorithms.front().name.starts_with("gemm:");
     if (!has_more_than_sgemm && panels_beat_sgemm(shape)) {
@@ -96,6 +104,7 @@ std::vector<GemmAlgorithm> GemmSearch::on_cpu(Stream& /*stream*/) const {
     }
   }
   if (std::ssize(algorithms) < most) algorithms.push_back(tiled_gemm(shape));
+  if (primitive && is_emulated) algorithms.push_back(*primitive);
   algorithms.resize(std::min<std::size_t>(algorithms.size(), most));
   return algorithms;
 }

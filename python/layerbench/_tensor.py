@@ -10,8 +10,8 @@ from . import _abi
 _PLAIN, _VERSIONED = b"dltensor", b"dltensor_versioned"
 _DEFAULT_STREAM, _NO_STREAM = 1, -1
 
-# These have no deleter, since the memory stays ours. But a consumer looks for one whenever its array goes, which can be
-# long after the case, so they are used again and never freed.
+# A consumer reads the deleter in these whenever its array goes, which can be long after the case. So they are used
+# again, and never freed.
 _spare: list[tuple[_abi.Managed, _abi.ManagedVersioned]] = []
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_spare))  # not even as the interpreter ends
 
@@ -32,6 +32,7 @@ class Tensor:
         self._device: tuple[int, int] = tensor.device_type, tensor.device_id
         self._plain, self._versioned = _spare.pop() if _spare else (_abi.Managed(), _abi.ManagedVersioned(major=1))
         self._plain.tensor = self._versioned.tensor = tensor
+        self._plain.deleter = self._versioned.deleter = ctypes.cast(_abi.library().layerbench_keep, ctypes.c_void_p)
         self._is_freed = False
 
     def __repr__(self) -> str:

@@ -137,9 +137,11 @@ def test_an_array_may_outlive_its_case_but_no_new_one_can_be_had(script):
         def mine(case, x, y):
             arrays.append(numpy.from_dlpack(x))
             tensors[:] = [x]
+            capsule = layerbench._abi.capsule_pointer(x.__dlpack__(), b"dltensor")
+            assert layerbench._abi.Managed.from_address(capsule).deleter, "JAX calls it unseen"
             honest(case, x, y)
 
-        layerbench.run([COPY, *QUICK])
+        assert layerbench.run([COPY, *QUICK])[1]["verified"] == 1
         litter = [bytes([255]) * size for size in range(1, 200) for _ in range(200)]  # over what has been freed
         arrays.clear()
         try:
