@@ -17,6 +17,7 @@ class FastPath:
     trips: int = 1  # of each loop, at the least
     side_accesses: int = 0  # loads and stores in its code that are not of the data, and may be narrower
     budgets: int = 1  # that it may use, as when it reads a row again
+    read_loops: int = 0  # if it only reads: the loops that do so, each `packs` to a trip, and which alone are judged
 
 
 # These wait for flags, set them, or both. They have no instruction budget.
@@ -28,7 +29,8 @@ POLLING_KERNELS = ["lamport_all_reduce_kernel"]
 
 # Only the rules for all kernels hold for these.
 OTHER_KERNELS = [
-    "(fill|evict|spin|fp4_probe|fused_epilogue|merge_splits|split_kv)_kernel",
+    "(fill|evict|spin|fp4_probe|fused_epilogue|merge_splits)_kernel",
+    r"split_kv_kernel<\w+,1,",
     "elementwise_kernel<(Quantise|Dequantise)Elements<",
     r"elementwise_kernel<\w+<((bf16|fp16|fp32),)?1[,>]",
     r"rotary_kernel<\w+,(1,|\d,true)",  # with a bias or a norm, its registers allow only 32 KiB in flight
@@ -59,6 +61,8 @@ OPERATORS = {
     "elementwise_kernel<LookupElements<TYPE,WIDTH>": FastPath(2, 2, side_accesses=2),
     "add_norm_kernel<TYPE,": FastPath(4, 8, streams=4, threads=1024),
     "rotary_kernel<TYPE,WIDTH,false>": FastPath(4, 4, side_accesses=2),  # it looks two pages up
+    # An element of K and one of V count as one that is read and written.
+    "split_kv_kernel<TYPE,WIDTH,": FastPath(8, 8, threads=128, read_loops=2),
     # The first pattern that matches counts. Any other elementwise operator must do as well as a copy.
     r"elementwise_kernel<(?!Quantise|Dequantise)\w+<TYPE,WIDTH[,>]": FastPath(2, 2),
 }

@@ -11,6 +11,7 @@ class Instruction:
     opcode: str
     in_loop: bool = False
     operands: str = ""
+    loop: tuple[int, int] | None = None  # the first and last address of the innermost that it is in
 
     @property
     def registers(self) -> list[int]:

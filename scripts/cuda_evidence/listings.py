@@ -65,9 +65,11 @@ def instructions(listing: str) -> tuple[Instruction, ...]:
     code = [(int(address, 16), opcode, operands) for address, opcode, operands in lines if opcode != "NOP"]
     branches = [(int(operands.split()[-1], 16), at) for at, opcode, operands in code if opcode.split(".")[0] == "BRA"]
     loops = [(target, at) for target, at in branches if target < at]
+    loops.sort(key=lambda loop: loop[1] - loop[0])
+    innermost = [next((loop for loop in loops if loop[0] <= at <= loop[1]), None) for at, _, _ in code]
     return tuple(
-        Instruction(opcode, any(first <= at <= last for first, last in loops), operands)
-        for at, opcode, operands in code
+        Instruction(opcode, loop is not None, operands, loop)
+        for (_, opcode, operands), loop in zip(code, innermost, strict=True)
     )
 
 

@@ -19,7 +19,7 @@ def row(kernel: Kernel) -> list[str]:
         kib = f"{rules.kib_in_flight(kernel, path):.0f}"
         loads = instructions = "?"
         if kernel.sass is not None:
-            loads = str(rules.loads_in_flight(kernel.sass))
+            loads = str(rules.least_loads_in_flight(kernel.sass, path))
             instructions = f"{rules.instructions_per_element(kernel.sass, path):.1f}"
     faults = "; ".join(rules.faults(kernel))
     figures = map(str, (kernel.architecture, kernel.registers, kernel.local_bytes))

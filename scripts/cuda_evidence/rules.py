@@ -31,9 +31,21 @@ def resident_threads(kernel: Kernel, path: FastPath) -> int:
     return path.threads * min(threads // path.threads, shared_bytes // (kernel.shared_bytes + 1024))
 
 
+def timed_parts(sass: Sequence[Instruction], path: FastPath) -> list[Sequence[Instruction]]:
+    """All of a kernel, or of one that only reads, each loop that has a trip's loads."""
+    if path.read_loops == 0:
+        return [sass]
+    loops = [[each for each in sass if each.loop == loop] for loop in {each.loop for each in sass} if loop]
+    return [loop for loop in loops if count(loop, WIDE_LOAD) >= path.packs]
+
+
+def least_loads_in_flight(sass: Sequence[Instruction], path: FastPath) -> int:
+    return min(map(loads_in_flight, timed_parts(sass, path)), default=0)
+
+
 def instructions_per_element(sass: Sequence[Instruction], path: FastPath) -> float:
     """As if a thread took both sides of every branch."""
-    issued = sum(path.trips if instruction.in_loop else 1 for instruction in sass)
+    issued = sum(path.trips if instruction.in_loop else 1 for part in timed_parts(sass, path) for instruction in part)
     return issued / (path.packs * path.trips * PACK_BYTES / path.element_bytes)
 
 
@@ -95,15 +107,19 @@ def fast_path_faults(kernel: Kernel, path: FastPath) -> Iterator[str]:
         yield f"under {LEAST_KIB_IN_FLIGHT} KiB in flight"
     if kernel.sass is None:
         return
-    loads, stores = wide_accesses(kernel.sass)
-    narrow = count(kernel.sass, r"(LD|ST)G?(\.|$)") - loads - stores
+    parts = timed_parts(kernel.sass, path)
+    timed = [instruction for part in parts for instruction in part]
+    loads, stores = wide_accesses(timed)
+    narrow = count(timed, r"(LD|ST)G?(\.|$)") - loads - stores
     if narrow > path.side_accesses:
         yield f"{narrow} narrow accesses"
     # With fewer, the instructions would also be spread over elements that the thread doesn't have.
-    if min(loads, stores) < path.packs:
+    if path.read_loops not in (0, len(parts)):
+        yield f"{len(parts)} of {path.read_loops} loops with {path.packs} 128-bit loads"
+    elif path.read_loops == 0 and min(loads, stores) < path.packs:
         yield f"{loads} 128-bit loads and {stores} stores for {path.packs} packs"
-    elif loads_in_flight(kernel.sass) < path.loads:
-        yield f"waits after {loads_in_flight(kernel.sass)} of {path.loads} loads"
+    elif least_loads_in_flight(kernel.sass, path) < path.loads:
+        yield f"waits after {least_loads_in_flight(kernel.sass, path)} of {path.loads} loads"
     if instructions_per_element(kernel.sass, path) > budget(kernel, path):
         yield "over the instruction budget"
 

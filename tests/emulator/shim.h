@@ -60,6 +60,8 @@ T __shfl_xor_sync(unsigned mask, T value, int lane_mask) {
   return std::bit_cast<T>(emulator::shuffle_xor(mask, std::bit_cast<std::uint32_t>(value), lane_mask));
 }
 
+inline void __syncwarp(unsigned mask = 0xffffffff) { emulator::shuffle_xor(mask, 0, 0); }
+
 inline void __nanosleep(unsigned duration) { emulator::sleep_ns(duration); }
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned>(std::uint64_t{a} * b >> 32); }

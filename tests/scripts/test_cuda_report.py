@@ -115,3 +115,21 @@ def test_a_listing_in_another_format_is_an_error():
 def test_both_compilers_give_one_name():
     symbols = ["_ZN1n12_GLOBAL__N_11kI6__halfLi8EEEvPT_", "_ZN1n17_GLOBAL__N__26_cu1kI6__halfLi8EEEvPT_"]
     assert short_names(symbols) == ["k<fp16,8>"] * 2
+
+
+@pytest.mark.parametrize(
+    ("second_loop", "fault"),
+    [
+        ([LOAD, NEXT_LOAD, *arithmetic(21 * 16 - 6)], None),
+        ([LOAD, NEXT_LOAD, *arithmetic(21 * 16 - 5)], "over the instruction budget"),
+        ([LOAD, "MOV R0, R7", NEXT_LOAD], "waits after 1 of 2 loads"),
+        ([LOAD, NEXT_LOAD, "LDG.E R12, [R2.64]"], "1 narrow accesses"),
+        ([LOAD], "1 of 2 loops with 2 128-bit loads"),
+    ],
+)
+def test_a_kernel_that_only_reads_is_judged_by_its_loops(second_loop, fault):
+    code = sass(
+        "LDG.E R0, [R2.64]", LOAD, NEXT_LOAD, "BRA 0x10", *second_loop, "BRA 0x40", "STG.E [R2.64], R4", "BRA 0x0"
+    )
+    found = rules.fast_path_faults(replace(COPY, sass=code), FastPath(2, 2, read_loops=2))
+    assert list(found) == ([fault] if fault else [])
