@@ -9,6 +9,7 @@ dependencies:
   - cmake>=3.22
   - ninja
   - git
+  - pip  # for cuDNN's frontend, which conda-forge lacks
   - benchmark=1.9
   - cli11
   - dlpack

@@ -64,10 +64,15 @@ else()
 endif()
 
 # Nor cuDNN, which is loaded when a case first needs it, or the headers of its frontend, which are a project apart.
-find_path(CUDNN_INCLUDE_DIR cudnn_version.h HINTS ENV CUDNN_HOME ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
-find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ENV CUDNN_HOME ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib)
-find_path(CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend_version.h HINTS ENV CUDNN_FRONTEND_HOME ${CUDAToolkit_INCLUDE_DIRS}
+# CUDNN_HOME may also be a folder that pip has put their wheels in.
+find_path(CUDNN_INCLUDE_DIR cudnn_version.h HINTS ENV CUDNN_HOME ${CUDAToolkit_INCLUDE_DIRS}
+          PATH_SUFFIXES include nvidia/cudnn/include)
+find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 NAMES_PER_DIR HINTS ENV CUDNN_HOME ${CUDAToolkit_LIBRARY_DIR}
+             PATH_SUFFIXES lib nvidia/cudnn/lib)
+find_path(CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend_version.h HINTS ENV CUDNN_HOME ${CUDAToolkit_INCLUDE_DIRS}
           PATH_SUFFIXES include)
+find_path(NVRTC_INCLUDE_DIR nvrtc.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV CUDNN_HOME
+          PATH_SUFFIXES nvidia/cu13/include nvidia/cuda_nvrtc/include)
 
 # MAJOR.MINOR from a header's macros, or 0.
 function(read_version header result)
@@ -84,8 +89,8 @@ read_version(${CUDNN_INCLUDE_DIR}/cudnn_version.h cudnn_version)
 read_version(${CUDNN_FRONTEND_INCLUDE_DIR}/cudnn_frontend_version.h frontend_version)
 if(NOT CUDNN_LIBRARY OR cudnn_version VERSION_LESS 9.15)
   message(STATUS "cuDNN 9.15 or later was not found (CUDNN_HOME names its folder): building without it")
-elseif(frontend_version VERSION_LESS 1.35)
-  message(STATUS "cudnn-frontend 1.35 or later was not found (CUDNN_FRONTEND_HOME names its folder): building without cuDNN")
+elseif(frontend_version VERSION_LESS 1.35 OR NOT NVRTC_INCLUDE_DIR)
+  message(STATUS "cudnn-frontend 1.35 or later, or nvrtc.h, was not found (see docs/installing.md): building without cuDNN")
 else()
   set(HAVE_CUDNN ON)
   cmake_path(GET CUDNN_LIBRARY PARENT_PATH CUDNN_LIBRARY_DIR)

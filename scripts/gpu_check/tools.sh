@@ -30,18 +30,29 @@ find_executables() {
   [[ -x $bin/bench && -x $bin/device_tests ]] || fail "$bin lacks bench or device_tests"
 }
 
+# add_folder_of LIBRARY FOLDER...: adds the first that has it to library_path.
+add_folder_of() {
+  local folder
+  for folder in "${@:2}"; do
+    [[ -f $folder/$1 ]] || continue
+    [[ :$library_path: == *:"$folder":* ]] || library_path+=${library_path:+:}$folder
+    return 0
+  done
+  return 1
+}
+
 # Adds the folders of the libraries that the loader can't find to library_path.
 find_libraries() {
   local library folder folders=(${NCCL_HOME:+"$NCCL_HOME"/lib} "$toolkit"/lib{64,})
+  [[ -z ${CUDNN_HOME:-} ]] || folders=("$CUDNN_HOME"/{,nvidia/*/}lib "${folders[@]}")
   while read -r folder; do folders+=("$folder"/*/lib); done < <(package_folders nvidia)
   for library in $(ldd "$bin/bench" 2>/dev/null | sed -n 's/ => not found//p' | sort -u); do
-    for folder in "${folders[@]}"; do
-      [[ -f $folder/$library ]] || continue
-      [[ :$library_path: == *:"$folder":* ]] || library_path+=${library_path:+:}$folder
-      found_libraries+=:$folder/$library
-      continue 2
-    done
-    missing_libraries+=("$library")
+    add_folder_of "$library" "${folders[@]}" || missing_libraries+=("$library")
+  done
+  # bench opens cuDNN, and cuDNN NVRTC, only when a case needs them. A build on this machine knows where they are.
+  [[ ! -f $bin/generated/build_config.h ]] || return 0
+  for library in libcudnn.so.9 $(ldd "$bin/bench" 2>/dev/null | sed -n 's/^\slibcudart\(\S*\).*/libnvrtc\1/p'); do
+    [[ $(PATH=$PATH:/sbin query ldconfig -p) == *"$library "* ]] || add_folder_of "$library" "${folders[@]}" || true
   done
 }
 

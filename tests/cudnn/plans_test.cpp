@@ -117,6 +117,12 @@ TEST_P(RealCudnn, RefusesWithAReasonOfOneLine) {
   }
 }
 
+TEST_P(RealCudnn, NamesAMissingLibrary) {
+  const char* library = std::getenv("LAYERBENCH_MISSING");
+  ASSERT_NE(library, nullptr);
+  EXPECT_THAT(refusal_of(attention(4, 2, 37, 37, 64)), testing::AllOf(HasSubstr(library), HasSubstr("not found")));
+}
+
 TEST_P(RealCudnn, CompilesTheKernelsOfRealModels) {
   AttentionShape shape = attention(32, 8, 8 * kKiB, 8 * kKiB, 128);
   shape.q.token = shape.k.token = shape.v.token = Index{32 + 8 + 8} * 128;

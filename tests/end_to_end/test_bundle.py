@@ -9,6 +9,7 @@ import pytest
 from conftest import BUILD, QUICK, execute
 
 ROOT = Path(__file__).parents[2]
+HAS_CUDNN = (BUILD / "kernels/cudnn/libcudnn_sdpa.a").exists()
 FROM_THE_TARGET = r"ld-linux.*|lib(c|m|dl|rt|pthread|nss_\w+|stdc\+\+|gcc_s|cudart|cublasLt|nccl)\.so.*"
 # As in a container image that has an MPI of its own.
 ANOTHER_MPI = {"OPAL_PREFIX": "/opt/other", "OMPI_MCA_pml": "ucx", "OMPI_MCA_btl": "openib"}
@@ -75,6 +76,8 @@ def test_it_has_the_licences_and_none_of_nvidias_files(bundle):
     licences = {path.name for path in (bundle / "licences").iterdir()}
     for package in ("openmpi-bin", "libopenmpi", "libpmix", "libhwloc", "libevent", "libdnnl", "libbenchmark"):
         assert any(name.startswith(package) for name in licences), package
+    assert (bundle / "licences/cudnn-frontend/LICENSE.txt").exists() == HAS_CUDNN
+    assert ("libcudnn.so.9" in (bundle / "REQUIREMENTS").read_text()) == HAS_CUDNN
     assert [path for path in bundle.rglob("lib*") if re.match("lib(cu|nccl|nv)", path.name)] == []
 
 

@@ -1,5 +1,6 @@
 import pytest
 from conftest import BUILD, execute
+from test_bundle import HAS_CUDNN
 from test_collectives import FUSED, needs_nccl
 
 TINY = "--case=Copy/rows:4/cols:64"
@@ -8,7 +9,9 @@ TINY = "--case=Copy/rows:4/cols:64"
 @pytest.mark.parametrize("ranks", [None, 2])
 @pytest.mark.parametrize("order", ["first", "last", "7"])
 def test_the_smoke_suite_is_checked_on_cuda(emulated, order, ranks):
-    flags = "--suite=smoke", "--fail_on_skip", "--benchmark_format=json"
+    flags = ["--suite=smoke", "--fail_on_skip", "--benchmark_format=json"]
+    if not HAS_CUDNN:
+        flags.append("--benchmark_filter=-^Attention/|attention:fused")
     run = emulated(*flags, ranks=ranks, env={"EMULATOR_STREAM_ORDER": order})
     assert run.status == 0, run.err
     assert (run.context["emulated"], run.context["backend"], run.context["ceilings"]) == (True, "cuda", {})
@@ -71,6 +74,23 @@ def test_a_gemm_takes_the_first_candidate_that_runs(emulated, algo):
     gemm = f"--case=Gemm/m:8/n:8/k:8/algo:{algo}"
     assert emulated.json(gemm, env={"EMULATOR_CUBLASLT_BAD_CHOICES": "1"}).rows[0]["verified"] == 1
     assert "no kernel" in emulated.json(gemm, env={"EMULATOR_CUBLASLT_BAD_CHOICES": "9"}).rows[0]["skip_message"]
+
+
+def test_attention_says_which_kernel_ran_or_why_none_did(emulated):
+    cases = "--case=Attention/batch:1/heads:2/kv_heads:1/seq:1,17/kv_seq:40/head_dim:16"
+    run = emulated.json(f"{cases}/algo:tuned")
+    decode, prefill = run.rows
+    if not HAS_CUDNN:
+        assert "split-KV kernel (this build has no cuDNN)" in decode["label"]
+        assert prefill["skip_message"] == "this build has no cuDNN"
+        return
+    assert run.context["versions"]["cudnn"].startswith("9.")
+    assert "best of 3" in decode["label"]
+    assert prefill["label"].startswith("cuDNN eng")
+    decode, prefill = emulated.json(f"{cases}/dtype:fp16", env={"EMULATOR_ARCH": "75"}).rows
+    assert decode["verified"] == 1
+    assert decode["label"].startswith("split-KV kernel (cuDNN refuses it: ")
+    assert "SM80" in prefill["skip_message"]
 
 
 @pytest.mark.parametrize("shape", ["m:1/n:8/k:8", "m:8/n:1/k:8", "m:8/n:8/k:1"])

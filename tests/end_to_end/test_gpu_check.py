@@ -285,3 +285,16 @@ def test_an_interruption_ends_the_step_and_prints_the_table(machine):
 )
 def test_bad_usage(machine, flag):
     assert machine.check(flag) == (2, {})
+
+
+def test_a_bundle_gets_the_cudnn_of_pytorchs_wheels(machine):
+    (machine.folder / "build dir/generated/build_config.h").unlink()
+    machine.write("site/nvidia/cudnn/lib/libcudnn.so.9", "")
+    machine.fake("path/ldconfig")
+    machine.fake("build dir/device_tests", 'echo "libraries=$LD_LIBRARY_PATH."')
+    assert machine.check_only("tests")[0] == 0
+    assert "site/nvidia/cudnn/lib." in machine.log("tests")
+
+    machine.fake("path/ldconfig", "echo 'libcudnn.so.9 (libc6,x86-64) => /usr/lib/libcudnn.so.9'")
+    assert machine.check_only("tests")[0] == 0
+    assert "libraries=." in machine.log("tests")
