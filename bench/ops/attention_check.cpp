@@ -43,23 +43,25 @@ std::vector<Index> edge_queries(const AttentionShape& s) {
   return {edges.begin(), edges.end()};
 }
 
-std::set<Index> sample_queries(Checker& c, const AttentionShape& s, Index most) {
-  const std::vector<Index> anywhere = c.sample(s.seq, most);
-  std::set<Index> queries(anywhere.begin(), anywhere.end());
+// Of a KV head's rows, which are the heads of its group for each query in turn.
+std::set<Index> sample_rows(Checker& c, const AttentionShape& s, Index most) {
+  const Index group = s.heads / s.kv_heads;
+  const std::vector<Index> anywhere = c.sample(s.seq * group, most);
+  std::set<Index> rows(anywhere.begin(), anywhere.end());
   const std::vector<Index> edges = edge_queries(s);
-  for (const Index i : c.sample(std::ssize(edges), most)) queries.insert(edges[i]);
-  return queries;
+  for (const Index i : c.sample(std::ssize(edges) * group, most)) rows.insert(edges[i / group] * group + i % group);
+  return rows;
 }
 
-// The keys and values of one sequence and KV head that some queries see, in their order.
+// The keys and values of one sequence and KV head that some of its rows see, in their order.
 class FetchedHead {
  public:
   FetchedHead(Checker& c, const AttentionShape& s, const AttentionTensors& t, Index sequence, Index kv_head,
-              const std::set<Index>& queries, const std::vector<Index>& cols)
+              const std::set<Index>& q_rows, const std::vector<Index>& cols)
       : key_size_(s.head_dim), value_size_(std::ssize(cols)) {
     std::vector<std::pair<Index, Index>> rows;  // in K and V, and here
-    for (const Index query : queries) {
-      const Visible visible(s, query);
+    for (const Index q_row : q_rows) {
+      const Visible visible(s, q_row / (s.heads / s.kv_heads));
       for (Index key = std::max(visible.first, held_.empty() ? 0 : held_.back() + 1); key < visible.end; ++key) {
         const auto page = [&] { return c.at(t.page_table, 0, sequence * s.pages_per_sequence() + key / s.page); };
         rows.emplace_back(s.page > 0 ? static_cast<Index>(page()) * s.page + key % s.page : sequence * s.kv_seq + key,
@@ -102,31 +104,27 @@ void check_attention(Checker& c, const AttentionShape& s, const AttentionTensors
   const Index group = s.heads / s.kv_heads;
   const Visible typical(s, s.seq / 2);
   // However few keys a row has, comparing it costs as much as 16 do.
-  const Index rows = kAffordableProducts / ((typical.end - typical.first + 16) * (s.head_dim + s.v_dim));
-  const Index most_kv_heads = std::max<Index>(4, rows / (std::min<Index>(group * s.seq, 64) + kFetchCost));
+  const Index affordable = kAffordableProducts / ((typical.end - typical.first + 16) * (s.head_dim + s.v_dim));
+  const Index most_kv_heads = std::max<Index>(4, affordable / (std::min<Index>(group * s.seq, 64) + kFetchCost));
   const std::vector<Index> kv_heads = c.sample(s.batch * s.kv_heads, most_kv_heads);
-  const Index rows_each = rows / std::ssize(kv_heads);
 
   for (const Index chosen : kv_heads) {
     const Index sequence = chosen / s.kv_heads;
     const Index kv_head = chosen % s.kv_heads;
-    const std::vector<Index> members = c.sample(group, std::max<Index>(4, rows_each / s.seq));
-    const std::set<Index> queries = sample_queries(c, s, std::max<Index>(4, rows_each / std::ssize(members)));
+    const std::set<Index> rows = sample_rows(c, s, std::max<Index>(8, affordable / std::ssize(kv_heads)));
     const std::vector<Index> cols = c.sample(s.v_dim, s.v_dim);
-    const FetchedHead fetched(c, s, t, sequence, kv_head, queries, cols);
+    const FetchedHead fetched(c, s, t, sequence, kv_head, rows, cols);
 
     std::vector<float> q(s.head_dim);
-    for (const Index query : queries) {
-      const Index token = sequence * s.seq + query;
-      const Visible visible(s, query);
-      for (const Index member : members) {
-        const Index head = kv_head * group + member;
-        for (Index i = 0; i < s.head_dim; ++i) q[i] = static_cast<float>(c.at(t.q, token, head * s.q.head + i));
-        const std::vector<Expected> expected =
-            reference::attention({q, fetched.keys(visible), fetched.values(visible), s.scale, s.softcap,
-                                  s.sinks ? std::optional(c.at(t.sinks, 0, head)) : std::nullopt, s.dtype});
-        for (std::size_t i = 0; i < cols.size(); ++i) c.expect(o, token, head * s.v_dim + cols[i], expected[i]);
-      }
+    for (const Index row : rows) {
+      const Index token = sequence * s.seq + row / group;
+      const Index head = kv_head * group + row % group;
+      const Visible visible(s, row / group);
+      for (Index i = 0; i < s.head_dim; ++i) q[i] = static_cast<float>(c.at(t.q, token, head * s.q.head + i));
+      const std::vector<Expected> expected =
+          reference::attention({q, fetched.keys(visible), fetched.values(visible), s.scale, s.softcap,
+                                s.sinks ? std::optional(c.at(t.sinks, 0, head)) : std::nullopt, s.dtype});
+      for (std::size_t i = 0; i < cols.size(); ++i) c.expect(o, token, head * s.v_dim + cols[i], expected[i]);
     }
   }
 }

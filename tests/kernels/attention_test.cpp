@@ -82,6 +82,12 @@ TEST(Attention, SeveralTilesTasksAndSplits) {
   expect_right_attention("batch:1/heads:11,44/kv_heads:11/seq:1/kv_seq:150/head_dim:256" + kAttentionTypes);
 }
 
+// Its scores would take 64 GiB.
+TEST(Attention, ALongSequenceWithAWindow) {
+  if (on_cuda()) GTEST_SKIP() << "too slow for the emulator";
+  expect_right_attention("batch:1/heads:1/kv_heads:1/seq:128K/head_dim:8/window:3");
+}
+
 // Q, K and V side by side in one tensor, by kind or by head, and a latent cache whose first columns are V.
 TEST(Attention, TakesViews) {
   for (const DType dtype : {DType::fp32, DType::bf16}) {
@@ -102,7 +108,7 @@ TEST(Attention, TakesViews) {
         const Index cols = 768 - 2 * between;
         ops::attention(packed, s, {x.columns(0, cols), x.columns(between, cols), x.columns(2 * between, cols)}, true);
         expect_right_attention(packed, seq, fmt::format("packed {} apart, seq {}", between, seq));
-        EXPECT_EQ(packed.cost().bytes_moved, 4 * 2 * seq * 256 * size_of(dtype));
+        EXPECT_EQ(packed.cost().bytes_moved, seq * 2 * 4 * 256 * size_of(dtype));
       }
 
       Workload latent;
@@ -115,11 +121,11 @@ TEST(Attention, TakesViews) {
            .page = 8,
            .dtype = dtype,
            .scale = 0.1F};
-      const Tensor q = latent.input("q", seq, 3 * 576, dtype);
+      const Tensor q = latent.input("q", seq, s.heads * 576, dtype);
       const Tensor cache = latent.input("cache", 24, 576, dtype);
       ops::attention(latent, s, {q, cache, cache.columns(0, 512), ops::page_table(latent, s)}, true);
       expect_right_attention(latent, seq, fmt::format("latent, seq {}", seq));
-      EXPECT_EQ(latent.cost().bytes_moved, (3 * seq * (576 + 512) + 21 * 576) * size_of(dtype));
+      EXPECT_EQ(latent.cost().bytes_moved, (3 * seq * (576 + 512) + s.kv_seq * 576) * size_of(dtype));
     }
   }
 }
@@ -206,7 +212,7 @@ class AttentionCheck : public testing::Test {
   }
 
   static void expect_caught(const std::string& keys, const std::function<void(Arguments&)>& fault) {
-    for (const Case& spec : device_tests::cases_of("Attention/head_dim:64/" + keys + kAttentionTypes)) {
+    for (const Case& spec : device_tests::cases_of(fmt::format("Attention/head_dim:64/{}{}", keys, kAttentionTypes))) {
       EXPECT_EQ(with_fault(spec, [](Arguments&) {}).message, "") << spec.name();
       EXPECT_THAT(with_fault(spec, fault).message, HasSubstr("but the reference gives")) << spec.name();
     }

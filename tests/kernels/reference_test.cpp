@@ -53,39 +53,42 @@ TEST(Reference, AttentionWeighsValuesByTheSoftmaxOfItsLogits) {
 }
 
 // As GPU kernels do it: the weights are rounded for the second product, and their total is taken before or after that.
-TEST(Reference, AttentionAllowsForRoundedWeightsAndNotMuchMore) {
+double share_of_bound_used(DType dtype, Index count, float query) {
   constexpr Index kCols = 256;
-  const auto random = [](Index count, std::uint64_t seed) {
-    std::vector<float> values(count);
-    RandomFill fill{values.data(), count, DType::fp32, {}, seed};
-    for (Index i = 0; i < count; ++i) fill.write(i);
+  const auto random = [](Index size, std::uint64_t seed) {
+    std::vector<float> values(size);
+    const RandomFill fill{values.data(), size, DType::fp32, {}, seed};
+    for (Index i = 0; i < size; ++i) fill.write(i);
     return values;
   };
+  const std::vector<float> keys = random(count, 1);
+  const std::vector<float> values = random(count * kCols, 2);
+  std::vector<double> sums(kCols);
+  std::array<double, 2> totals{};
+  for (Index key = 0; key < count; ++key) {
+    const float weight = std::exp(query * (keys[key] - std::ranges::max(keys)));
+    const std::uint32_t bits = dtype == DType::fp16 ? Fp16::bits_of(weight) : Bf16::bits_of(weight);
+    const double rounded = decode(dtype, reinterpret_cast<const std::byte*>(&bits), 0);
+    totals = {totals[0] + weight, totals[1] + rounded};
+    for (Index col = 0; col < kCols; ++col) sums[col] += rounded * values[key * kCols + col];
+  }
+  const auto expected = reference::attention({.query = {&query, 1}, .keys = keys, .values = values, .dtype = dtype});
+  double most = 0;
+  for (const double total : totals) {
+    for (Index col = 0; col < kCols; ++col)
+      most = std::max(most, std::abs(sums[col] / total - expected[col].value) / expected[col].error);
+  }
+  return most;
+}
+
+TEST(Reference, AttentionAllowsForRoundedWeightsAndNotMuchMore) {
   for (const DType dtype : {DType::fp16, DType::bf16}) {
-    double most_used = 0;
+    double most = 0;
     for (const Index count : {2, 30, 1024}) {
-      for (const float query : {1.0F, 30.0F}) {
-        const std::vector<float> keys = random(count, 1);
-        const std::vector<float> values = random(count * kCols, 2);
-        std::vector<double> sums(kCols);
-        std::array<double, 2> totals{};
-        for (Index key = 0; key < count; ++key) {
-          const float weight = std::exp(query * (keys[key] - std::ranges::max(keys)));
-          const std::uint32_t bits = dtype == DType::fp16 ? Fp16::bits_of(weight) : Bf16::bits_of(weight);
-          const double rounded = decode(dtype, reinterpret_cast<const std::byte*>(&bits), 0);
-          totals = {totals[0] + weight, totals[1] + rounded};
-          for (Index col = 0; col < kCols; ++col) sums[col] += rounded * values[key * kCols + col];
-        }
-        const std::vector<Expected> expected =
-            reference::attention({.query = {&query, 1}, .keys = keys, .values = values, .dtype = dtype});
-        for (Index i = 0; i < 2 * kCols; ++i) {
-          most_used = std::max(most_used,
-                               std::abs(sums[i / 2] / totals[i % 2] - expected[i / 2].value) / expected[i / 2].error);
-        }
-      }
+      most = std::max({most, share_of_bound_used(dtype, count, 1), share_of_bound_used(dtype, count, 30)});
     }
-    EXPECT_LT(most_used, 0.6);
-    EXPECT_GT(most_used, 0.2);
+    EXPECT_LT(most, 0.6);
+    EXPECT_GT(most, 0.2);
   }
 }
 
