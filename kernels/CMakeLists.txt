@@ -1,5 +1,6 @@
 add_library(kernels STATIC elementwise.cpp versions.cpp reference/all_reduce.cpp reference/attention.cpp
                            reference/estimate.cpp reference/gemm.cpp reference/layer.cpp reference/rows.cpp)
+target_sources(kernels PRIVATE reference/fused_heads.cpp)
 target_link_libraries(kernels PUBLIC harness)
 target_compile_options(kernels PRIVATE ${FULL_SPEED})
 target_precompile_headers(kernels PRIVATE ${standard_headers})

@@ -118,6 +118,9 @@ if(LAYERBENCH_CPU AND LAYERBENCH_MPI)
   add_executable(bench-planted support/planted_main.cpp)
   target_link_libraries(bench-planted PRIVATE all_families planted gpu)
 
+  add_executable(layer-dump support/layer_dump.cpp)
+  target_link_libraries(layer-dump PRIVATE all_families $<IF:$<BOOL:${HAVE_CUDA}>,emulated_gpu,gpu>)
+
   # bench with copies of the all-reduce kernels that leave out the wait on the line that REMOVED_WAIT names.
   function(mutated_copy source result)
     set(copy ${CMAKE_CURRENT_BINARY_DIR}/mutated/${source})

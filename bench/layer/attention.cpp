@@ -1,6 +1,8 @@
-// Unfused attention: the scores of all heads are written out, as a batch of seq x seq matrices.
+// The projections around attention, and its unfused form: the scores of all heads are written out, as a batch of seq x
+// seq matrices.
 #include <cmath>
 
+#include "bench/layer/fused_attention.h"
 #include "bench/layer/parts.h"
 #include "bench/ops/ops.h"
 
@@ -13,8 +15,9 @@ Index matrices(const LayerShard& shard) { return product({shard.batch, shard.hea
 
 // Latent attention has other GEMMs than these.
 bool is_skipped(Workload& w, const LayerShard& shard) {
-  if (shard.model.latent_weights > 0) w.skip("the model's latent attention is not modelled");
-  return shard.model.latent_weights > 0;
+  const bool is_lacking = shard.model.is_latent() && !shard.is_fused;
+  if (is_lacking) w.skip("the model's latent attention needs attention:fused");
+  return is_lacking;
 }
 
 // A seq x size matrix for each head. Grouped heads each get a copy of their keys or values.
@@ -39,6 +42,7 @@ Tensor scores(Workload& w, const LayerShard& shard, const LayerTensors& t, Unifo
 
 void qkv(Workload& w, const LayerShard& shard, LayerTensors& t) {
   if (is_skipped(w, shard)) return;
+  if (shard.model.is_latent()) return latent::qkv(w, shard, t);
   const Tensor x = shard.input(w, t.mha.normed, "x", shard.own_tokens(), shard.model.hidden);
   t.attention.qkv_weight = shard.weight(w, shard.heads().qkv_width(), x.cols);
   t.attention.qkv = shard.gather_linear(w, x, t.attention.qkv_weight);
@@ -85,7 +89,8 @@ void value(Workload& w, const LayerShard& shard, LayerTensors& t) {
 void projection(Workload& w, const LayerShard& shard, LayerTensors& t) {
   if (is_skipped(w, shard)) return;
   const HeadShard heads = shard.heads();
-  const Tensor x = shard.input(w, t.attention.context, "x", shard.tokens(), product({heads.heads, heads.size}));
+  const Tensor context = shard.is_absorbed() ? latent::expand_context(w, shard, t) : t.attention.context;
+  const Tensor x = shard.input(w, context, "x", shard.tokens(), product({heads.heads, heads.size}));
   t.attention.projection_weight = shard.weight(w, shard.model.hidden, x.cols);
   t.mha.branch = shard.linear_reduce(w, x, t.attention.projection_weight);
 }

@@ -22,7 +22,7 @@ std::vector<const Part*> Breakdown::measured_parts() const {
 Strings Breakdown::missing(std::span<const Part> parts) const {
   Strings names;
   for (const Part& part : parts) {
-    if (part.is_in(shard.model) && row_of(part.name) == nullptr) names.emplace_back(part.name);
+    if (part.is_in(shard) && row_of(part.name) == nullptr) names.emplace_back(part.name);
   }
   return names;
 }

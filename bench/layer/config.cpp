@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "bench/layer/architectures.h"
+#include "bench/layer/block_config.h"
 #include "bench/layer/fields.h"
 #include "bench/layer/naming.h"
 
@@ -62,6 +63,7 @@ class Reader {
     if (model_.experts > 1) read_experts();
     if (type() == "deepseek_v3") read_latent_attention();
     read_the_rest();
+    read_real_block(fields_, type(), model_);
     note_differences();
     return {model_, notes_};
   }
@@ -160,7 +162,8 @@ class Reader {
         sum({m.hidden * (query_rank + kv_rank + rotary),
              product({query_rank > 0 ? query_rank : m.hidden, m.heads, plain + rotary}),
              product({kv_rank, m.heads, plain + m.head_dim}), product({m.heads, m.head_dim, m.hidden})});
-    notes_.emplace_back("its latent attention is not modelled: MHA_qkv to MHA_proj, MHA and all are skipped");
+    model_.block = {.query_rank = query_rank, .kv_rank = kv_rank, .plain_dim = plain, .rotary_dim = rotary};
+    notes_.emplace_back("its latent attention needs attention:fused; the unfused MHA_qkv to MHA_proj are skipped");
   }
 
   void read_the_rest() {
@@ -192,13 +195,8 @@ class Reader {
       notes_.push_back(fmt::format("its {}activation {} is timed as {}", model_.is_gated() ? "gated " : "",
                                    quote(activation), model_.is_gated() ? "SwiGLU" : "GeLU"));
     }
-    if (const std::optional<Index> window = fields_.size({"sliding_window"}, 0);
-        window > 0 && fields_.flag({"use_sliding_window"}).value_or(true)) {
-      notes_.push_back(
-          fmt::format("attention is timed over the whole sequence, not its sliding window of {}", *window));
-    }
     if (model_.dense_layers > 0) {
-      notes_.push_back(fmt::format("{} of its layers have a dense FFN of {}; the layer timed is one with experts",
+      notes_.push_back(fmt::format("{} of its layers have a dense FFN of {}, which layer:dense times",
                                    model_.dense_layers, model_.dense_ffn));
     }
     if (!architecture_.left_out.empty()) notes_.push_back("not modelled: " + architecture_.left_out);
@@ -224,6 +222,7 @@ Config read_config(const std::string& path) {
   Config config = Reader(fields, architecture_of(fields, type)).read(is_nested);
   if (is_nested) config.notes.emplace_back("only its text_config is read: the language model");
   config.model.name = name_for(config.model, file);
+  config.model.suffix = suffix_for(config.model);
   return config;
 }
 

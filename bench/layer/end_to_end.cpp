@@ -1,7 +1,9 @@
 #include "bench/layer/end_to_end.h"
 
+#include "bench/layer/fused_attention.h"
 #include "bench/ops/ops.h"
 #include "common/harness/checker.h"
+#include "kernels/reference/fused_heads.h"
 #include "kernels/reference/layer.h"
 #include "kernels/reference/rows.h"
 
@@ -21,10 +23,15 @@ class WholeLayer {
 
   Estimate output() const {
     const MatrixValues input = by_rows(t_.mha.input ? t_.mha.input : t_.ffn.input, shard_.own_tokens());
-    Estimate x = Estimate::exact(shard_.tokens(), shard_.model.hidden, input);
+    return output_for(Estimate::exact(shard_.tokens(), shard_.model.hidden, input));
+  }
+
+  Estimate output_for(Estimate x) const {
     if (t_.mha.input) {
       const reference::Block around = block(t_.mha);
-      x = around.around(x, [&](const Estimate& normed) { return attention().of(normed, around); });
+      x = around.around(x, [&](const Estimate& normed) {
+        return shard_.is_fused ? fused_attention(normed) : attention().of(normed, around);
+      });
     }
     if (t_.ffn.input) {
       const reference::Block around = block(t_.ffn);
@@ -33,22 +40,23 @@ class WholeLayer {
     return x;
   }
 
+  // `each` rows of every rank's tensor from `first` on, one rank's under the other's.
+  MatrixValues by_rows(const Tensor& input, Index each, Index first = 0) const {
+    return [=, this](Index row, Index col) { return at(row / each, input, first + row % each, col); };
+  }
+
  private:
   double at(Index rank, const Tensor& input, Index row, Index col) const {
     return ranks_ == 1 ? c_.at(input, row, col) : c_.input_of(rank, input, row, col);
   }
 
-  // `each` rows of every rank's tensor from `first` on, one rank's under the other's; and the same for columns.
-  MatrixValues by_rows(const Tensor& input, Index each, Index first = 0) const {
-    return [=, this](Index row, Index col) { return at(row / each, input, first + row % each, col); };
-  }
   MatrixValues by_cols(const Tensor& input, Index first_row = 0) const {
     return [=, this](Index row, Index col) { return at(col / input.cols, input, first_row + row, col % input.cols); };
   }
 
   // Each rank numbers its own elements for their draws.
   reference::Block block(const BlockTensors& tensors) const {
-    const reference::DropoutMask mask{shard_.model.residual_dropout, ops::kDropoutKey};
+    const reference::DropoutMask mask{shard_.is_fused ? 0 : shard_.model.residual_dropout, ops::kDropoutKey};
     return {.gemm_type = shard_.gemm_type,
             .pieces = ranks_,
             .epsilon = ops::kNormEpsilon,
@@ -56,7 +64,62 @@ class WholeLayer {
             .beta = c_.row(tensors.norm.beta),
             .bias = c_.row(tensors.bias),
             .dropout = [mask, rows = shard_.own_tokens(), cols = shard_.model.hidden](
-                           Index row, Index col, const Expected& x) { return mask.apply(row % rows * cols + col, x); }};
+                           Index row, Index col, const Expected& x) { return mask.apply(row % rows * cols + col, x); },
+            .branch_gamma = c_.row(tensors.branch_norm.gamma)};
+  }
+
+  reference::FusedHeads heads_of(Index rank) const {
+    const AttentionTensors& t = t_.attention;
+    const RealBlock& real = shard_.model.block;
+    const HeadShard heads = shard_.heads();
+    const kernels::AttentionShape shape = attention::shape_of(shard_);
+    const auto matrix = [=, this](const Tensor& input) -> MatrixValues {
+      return [=, this](Index row, Index col) { return at(rank, input, row, col); };
+    };
+    const auto row = [&](const Tensor& input) { return input ? std::bind_front(matrix(input), 0) : RowValues(); };
+    const auto cache = [=, this](const Tensor& pool) -> reference::FusedHeads::Cache {
+      return [=, this](Index sequence, Index token, Index col) {
+        const double page =
+            c_.at(t_.attention.page_table, 0, sequence * shape.pages_per_sequence() + token / shape.page);
+        return at(rank, pool, static_cast<Index>(page) * shape.page + token % shape.page, col);
+      };
+    };
+    return {.gemm_type = shard_.gemm_type,
+            .seq = shard_.new_tokens(),
+            .position = shard_.first_position(),
+            .cached = shard_.cached_tokens(),
+            .heads = heads.heads,
+            .kv_heads = heads.kv_heads,
+            .head_dim = heads.size,
+            .rotary_dim = shard_.model.rotary_size(),
+            .causal = shard_.model.causal,
+            .window = shard_.window(),
+            .scale = shape.scale,
+            .softcap = real.softcap,
+            .epsilon = ops::kNormEpsilon,
+            .qkv = matrix(t.qkv_weight),
+            .bias = row(t.qkv_bias),
+            .query_gamma = row(t.query_gamma),
+            .key_gamma = row(t.key_gamma),
+            .angles = matrix(t.angles),
+            .sinks = row(t.sinks),
+            .cached_keys = cache(t.k),
+            .cached_values = cache(t.v),
+            .query_rank = real.query_rank,
+            .kv_rank = real.kv_rank,
+            .plain_dim = real.plain_dim,
+            .is_absorbed = shard_.is_absorbed(),
+            .query_up = matrix(t.query_up),
+            .key_up = matrix(t.key_up),
+            .value_up = matrix(t.value_up)};
+  }
+
+  Estimate fused_attention(const Estimate& x) const {
+    std::vector<Estimate> by_rank;
+    for (Index rank = 0; rank < ranks_; ++rank) by_rank.push_back(heads_of(rank).of(x));
+    const Estimate context = reference::side_by_side(by_rank);
+    const Estimate projection = Estimate::exact(x.cols(), context.cols(), by_cols(t_.attention.projection_weight));
+    return reference::times_transposed(context, projection, shard_.gemm_type, ranks_);
   }
 
   reference::Attention attention() const {
@@ -110,7 +173,7 @@ class WholeLayer {
 
   Estimate feed_forward(const Estimate& x, const reference::Block& around) const {
     Estimate routed = reference_of(shard_.experts(), t_.routed).of(x, around);
-    if (shard_.model.shared_ffn == 0) return routed;
+    if (shard_.shared_experts().width == 0) return routed;
     const Estimate shared = reference_of(shard_.shared_experts(), t_.shared).of(x, around);
     const Tensor bias = t_.shared_bias;
     const auto element = [&](Index row, Index col) {
@@ -129,10 +192,41 @@ class WholeLayer {
   Index ranks_;
 };
 
+Estimate logits_of(Checker& c, const LayerShard& shard, const ModelTensors& t) {
+  const WholeLayer tables(c, shard, t.layers.front());
+  const MatrixValues words = tables.by_rows(t.embeddings, t.embeddings.rows);
+  const MatrixValues places = tables.by_rows(t.positions, t.positions.rows);
+  Estimate x(shard.tokens(), shard.model.hidden, [&](Index token, Index col) {
+    const Expected word{words(static_cast<Index>(c.at(t.ids, 0, token)), col)};
+    if (!t.positions) return word;
+    const Expected both = reference::add(word, {places(shard.first_position() + token % shard.new_tokens(), col)});
+    return reference::stored(both, shard.stored_type());
+  });
+  for (Index index = 0; index < shard.model.layers; ++index) {
+    x = WholeLayer(c, shard.of_kind(shard.model.kind_of(index)), t.layers[index]).output_for(x);
+  }
+  x = reference::normalized(x, c.row(t.last.norm.gamma), c.row(t.last.norm.beta), ops::kNormEpsilon);
+  return reference::times_transposed(x.stored_in(shard.stored_type()),
+                                     Estimate::exact(t.head.rows, t.head.cols, c.matrix(t.head)), shard.gemm_type);
+}
+
+bool is_small(const Workload& w, const LayerShard& shard) {
+  return w.cost().flop_count <= kMaxFlops / (shard.comm == Comm::none ? 1 : shard.tp());
+}
+
 }  // namespace
 
+void check_end_to_end(Workload& w, const LayerShard& shard, const ModelTensors& tensors) {
+  if (!is_small(w, shard)) return;
+  const auto check = [=](Checker& c) {
+    const Estimate logits = logits_of(c, shard, tensors);
+    c.expect_each(tensors.logits, [&](Index row, Index col) { return logits.bounded(row, col); });
+  };
+  w.add_check({check, shard.group});
+}
+
 void check_end_to_end(Workload& w, const LayerShard& shard, const LayerTensors& tensors) {
-  if (w.cost().flop_count > kMaxFlops / (shard.comm == Comm::none ? 1 : shard.tp())) return;
+  if (!is_small(w, shard)) return;
   const auto check = [=](Checker& c) {
     const Tensor y = tensors.output();
     const Estimate whole = WholeLayer(c, shard, tensors).output();

@@ -5,7 +5,9 @@
 namespace layerbench::ffn {
 namespace {
 
-bool is_dense(const LayerShard& shard) { return shard.model.experts == 1 && shard.model.shared_ffn == 0; }
+bool is_dense(const LayerShard& shard) {
+  return shard.kind == LayerKind::dense || (shard.model.experts == 1 && shard.model.shared_ffn == 0);
+}
 
 Index up_width(const LayerShard& shard, const ExpertShard& experts) {
   return product({shard.model.is_gated() ? 2 : 1, experts.width});

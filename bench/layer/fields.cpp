@@ -15,16 +15,19 @@ namespace {
 // Enough for text_config.attn_config.attn_type.
 constexpr int kMaxDepth = 3;
 
-template <class Value, class Object>
+template <class Value, class List, class Object>
 Value value_of(const rapidjson::Value& value) {
   if (value.IsBool()) return value.GetBool();
   if (value.IsNumber()) return value.GetDouble();
   if (value.IsString()) return std::string(view_of(value));
   if (value.IsObject()) return Object{};
   if (value.IsNull()) return nullptr;
-  std::vector<double> numbers;
-  for (const rapidjson::Value& item : value.GetArray()) numbers.push_back(item.IsNumber() ? item.GetDouble() : NAN);
-  return numbers;
+  List list;
+  for (const rapidjson::Value& item : value.GetArray()) {
+    list.numbers.push_back(item.IsNumber() ? item.GetDouble() : NAN);
+    list.texts.emplace_back(item.IsString() ? view_of(item) : "");
+  }
+  return list;
 }
 
 }  // namespace
@@ -55,8 +58,8 @@ Fields::Fields(const std::string& path) : path_(path) {
     for (auto member = next.object->MemberBegin(); member < next.object->MemberEnd(); ++member) {
       const std::string key(view_of(member->name));
       const rapidjson::Value& value = member->value;
-      fields_[next.prefix + key] = value_of<Value, Object>(value);
-      if (value.IsObject() && next.depth < kMaxDepth && key.ends_with("_config")) {
+      fields_[next.prefix + key] = value_of<Value, List, Object>(value);
+      if (value.IsObject() && next.depth < kMaxDepth && (key.ends_with("_config") || key.starts_with("rope_"))) {
         nested[key] = &value;
       }
     }
@@ -115,6 +118,13 @@ std::optional<double> Fields::probability(const Strings& spellings) const {
   return value;
 }
 
+std::optional<double> Fields::real(const Strings& spellings, double most) const {
+  const std::string wanted = fmt::format("a number from 0 to {}", most);
+  const std::optional<double> value = get<double>(spellings, wanted.c_str());
+  if (value && !(*value >= 0 && *value <= most)) refuse(*find(spellings), wanted);
+  return value;
+}
+
 std::optional<bool> Fields::flag(const Strings& spellings) const { return get<bool>(spellings, "true or false"); }
 
 std::optional<std::string> Fields::text(const Strings& spellings) const {
@@ -122,8 +132,10 @@ std::optional<std::string> Fields::text(const Strings& spellings) const {
 }
 
 std::vector<double> Fields::numbers(const std::string& name) const {
-  return get<std::vector<double>>({name}, "a list").value_or(std::vector<double>{});
+  return get<List>({name}, "a list").value_or(List{}).numbers;
 }
+
+Strings Fields::texts(const std::string& name) const { return get<List>({name}, "a list").value_or(List{}).texts; }
 
 std::optional<std::string> Fields::misspelling_of(const Strings& spellings) const {
   for (const auto& [name, value] : fields_) {

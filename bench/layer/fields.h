@@ -26,9 +26,11 @@ class Fields {
   std::optional<Index> size(const Strings& spellings, Index least = 1) const;
   std::optional<double> number(const Strings& spellings) const;
   std::optional<double> probability(const Strings& spellings) const;
+  std::optional<double> real(const Strings& spellings, double most = kMaxSize) const;  // from 0
   std::optional<bool> flag(const Strings& spellings) const;
   std::optional<std::string> text(const Strings& spellings) const;
   std::vector<double> numbers(const std::string& name) const;
+  Strings texts(const std::string& name) const;
 
   // A field whose name is one or two slips from a spelling.
   std::optional<std::string> misspelling_of(const Strings& spellings) const;
@@ -37,7 +39,11 @@ class Fields {
 
  private:
   struct Object {};
-  using Value = std::variant<std::nullptr_t, bool, double, std::string, std::vector<double>, Object>;
+  struct List {
+    std::vector<double> numbers;  // NaN for other items
+    Strings texts;                // empty for other items
+  };
+  using Value = std::variant<std::nullptr_t, bool, double, std::string, List, Object>;
   using Field = std::pair<const std::string, Value>;
 
   const Field* find(const Strings& spellings) const;

@@ -1,10 +1,13 @@
 #include "bench/layer/layer.h"
 
+#include <fmt/core.h>
+
 #include <memory>
 
 #include "bench/layer/end_to_end.h"
 #include "bench/layer/overrides.h"
 #include "bench/layer/parts.h"
+#include "bench/layer/whole_model.h"
 #include "bench/registry.h"
 #include "common/base/program_name.h"
 #include "common/cases/mesh.h"
@@ -12,31 +15,88 @@
 namespace layerbench {
 namespace {
 
-void build(const LayerShard& shard, std::span<const Part> parts, Workload& w) {
-  LayerTensors tensors;
-  for (const Part& part : parts) {
-    if (part.is_in(shard.model)) part.add(w.in_part(std::string(part.name)), shard, tensors);
+void build(const LayerShard& shard, std::string_view name, Workload& w) {
+  const std::span<const Part> parts = parts_of(name);
+  if (name == "model") {
+    add_whole_model(w, shard);
+  } else {
+    LayerTensors tensors;
+    add_parts(w, shard, parts, tensors);
+    add_last_residual(w, tensors);
+    if (parts.size() > 1) check_end_to_end(w, shard, tensors);
   }
-  if (parts.size() > 1) check_end_to_end(w, shard, tensors);
-  if (!parts.front().is_in(shard.model)) w.skip("the model has no attention dropout");
+  if (!parts.front().is_in(shard)) w.skip(parts.front().absence_from(shard.model, shard.is_fused));
+  if (shard.decodes && !shard.model.causal) w.skip("a model without a causal mask doesn't decode");
   if (shard.comm != Comm::none && shard.tp() == 1)
     w.skip("a comm needs tp of at least 2, as with: mpirun -n 2 " + program_name() + " ...");
 }
 
+bool is_fused(const Case& spec) { return spec.text("attention") == "fused"; }
+
+void settle_attention(Case& spec) {
+  const char* key = spec.text("pass") != "forward" ? "pass" : !spec.text("layer").empty() ? "layer" : nullptr;
+  if (spec.text("attention").empty()) spec.set("attention", key != nullptr ? "fused" : "unfused");
+  if (key != nullptr && !is_fused(spec)) {
+    throw UsageError(fmt::format("{}:{} needs attention:fused", key, spec.text(key)));
+  }
+}
+
+void settle_kind(const Model& model, Case& spec) {
+  if (spec.text("layer").empty()) return;
+  const auto kind = spec.choice<LayerKind>("layer");
+  if (const std::map<LayerKind, Index> kinds = model.layers_by_kind(); !kinds.contains(kind)) {
+    Strings names;
+    for (const auto& [other, count] : kinds) names.emplace_back(name_of(other));
+    throw UsageError(
+        fmt::format("{} has no layer:{}; its layers are {}", model.name, name_of(kind), join(names, " and ")));
+  }
+  if (kind == model.commonest_kind() || spec.text("part") == "logits" || spec.text("part") == "model")
+    spec.set("layer", "");
+}
+
+void simplify(const Models& models, Case& spec) {
+  settle_attention(spec);
+  drop_idle_overrides(models, spec);
+  const Model model = model_of(models, spec);
+  settle_kind(model, spec);
+  spec.set("model", is_fused(spec) || spec.text("part") == "model" ? model.full_name() : model.name);
+}
+
+bool has_work(const Models& models, const Case& spec) {
+  const std::string& part = spec.text("part");
+  return part != "model" && parts_of(part).front().absence_from(model_of(models, spec), is_fused(spec)).empty();
+}
+
 std::vector<Key> keys(const Models& models, const Strings& by_default) {
   Key model = choice_key("model", {}, "One from --model, or built in");
-  for (const Model& known : models) model.choices.push_back(known.name);
+  for (const Model& known : models) {
+    append_once(model.choices, known.name);
+    append_once(model.choices, known.full_name());
+  }
   if (!by_default.empty()) model = std::move(model).or_default(join(by_default, ","));
-  Key part = choice_key("part", {}, "A part, or the chain of a block's parts or of all").or_all();
+  Key part =
+      choice_key("part", {}, "A part, the chain of a block's parts or of all, or, only where named, the whole model")
+          .or_all();
   for (const Part& known : all_parts()) part.choices.emplace_back(known.name);
-  part.choices.insert(part.choices.end(), {"MHA", "FFN", "all"});
+  part.choices.insert(part.choices.end(), {"MHA", "FFN", "all", "model"});
+  Key attention =
+      choice_key("attention", {"unfused", "fused"},
+                 "With the scores in memory, or the model's real block. Default unfused, unless pass or layer is given")
+          .optional();
+  attention.unnamed_value = "unfused";
 
-  std::vector<Key> keys{model, part, size_key("batch", "Sequences").or_default("1"),
-                        size_key("seq", "Tokens in each").or_default("128", "2048")};
+  std::vector<Key> keys{
+      model, part, size_key("batch", "Sequences").or_default("1"),
+      size_key("seq", "Tokens in each; in a decode step, those in its cache").or_default("128", "2048")};
   for (const Override& override : kOverrides)
     keys.push_back(size_key(override.key, std::string("Overrides the model's ") + override.meaning).optional());
   keys.insert(keys.end(),
-              {choice_key("attention", {"unfused"}, "How attention is computed").as_option("unfused"),
+              {attention,
+               choice_key("pass", {"forward", "decode"}, "All tokens at once, or one new token for each sequence")
+                   .as_option("forward"),
+               choice_key("layer", {"full", "windowed", "dense"},
+                          "Which layer, where the model's differ; a dense one has no experts. Default the most common")
+                   .optional(),
                choice_key("comm", {"none", "all_reduce", "sequence_parallel", "fused"},
                           "The tensor-parallel communication; without any, one device does one rank's share")
                    .as_option("none"),
@@ -47,22 +107,24 @@ std::vector<Key> keys(const Models& models, const Strings& by_default) {
 }  // namespace
 
 LayerShard shard_of(const Models& models, const Case& spec) {
-  return {model_of(models, spec), spec.size("batch"),        spec.size("seq"),
-          Mesh::of(spec).tp,      spec.choice<Comm>("comm"), spec.dtype()};
+  LayerShard shard{model_of(models, spec),    spec.size("batch"), spec.size("seq"), Mesh::of(spec).tp,
+                   spec.choice<Comm>("comm"), spec.dtype(),       is_fused(spec),   spec.text("pass") == "decode"};
+  if (shard.is_fused)
+    shard.kind = spec.text("layer").empty() ? shard.model.commonest_kind() : spec.choice<LayerKind>("layer");
+  return shard;
 }
 
 Family layer_family(const Models& models, const Strings& by_default) {
   const auto known = std::make_shared<const Models>(models);
-  return with_mesh(
-      Parallelism::tensor,
-      {.name = "Layer",
-       .keys = keys(models, by_default),
-       .build = [known](const Case& c, Workload& w) { build(shard_of(*known, c), parts_of(c.text("part")), w); },
-       .simplify = [known](Case& c) { drop_idle_overrides(*known, c); },
-       .is_composite = true,
-       .has_work = [known](const Case& c) { return parts_of(c.text("part")).front().is_in(model_of(*known, c)); },
-       .runs_alone = [](const Case& c) { return c.choice<Comm>("comm") == Comm::none; },
-       .parameters = [known](const Case& c) { return model_of(*known, c).parameters(); }});
+  return with_mesh(Parallelism::tensor,
+                   {.name = "Layer",
+                    .keys = keys(models, by_default),
+                    .build = [known](const Case& c, Workload& w) { build(shard_of(*known, c), c.text("part"), w); },
+                    .simplify = [known](Case& c) { simplify(*known, c); },
+                    .is_composite = true,
+                    .has_work = [known](const Case& c) { return has_work(*known, c); },
+                    .runs_alone = [](const Case& c) { return c.choice<Comm>("comm") == Comm::none; },
+                    .parameters = [known](const Case& c) { return model_of(*known, c).parameters(); }});
 }
 
 namespace {
@@ -75,10 +137,18 @@ const Registrar built_in_layers(
      .smoke = {"model:gpt2/batch:2/seq:8/hidden:64/heads:4/vocab:101",
                "model:llama2-7b,mixtral-8x7b/part:all/batch:2/seq:8/hidden:64/heads:8/kv_heads:2/ffn:96/tp:2",
                "model:llama2-7b/part:all/batch:2/seq:8/hidden:64/heads:4/ffn:96/"
-               "comm:all_reduce,sequence_parallel,fused/tp:2"},
-     .smoke_on_cuda = {"model:gpt2/part:all/batch:2/seq:8/hidden:64/heads:4/launch:graph"},
-     .kernels = {"model:mixtral-8x7b/part:FFN/batch:1/seq:3/hidden:64,18/heads:1/kv_heads:1/ffn:32/"
-                 "dtype:fp32,fp16,bf16/cache:warm"}});
+               "comm:all_reduce,sequence_parallel,fused/tp:2",
+               "model:gpt2,llama3-8b/part:model/batch:2/seq:16/hidden:64/heads:4/kv_heads:2/ffn:96/vocab:101/layers:2/"
+               "attention:fused/pass:forward,decode"},
+     .smoke_on_cuda =
+         {"model:gpt2/part:all/batch:2/seq:8/hidden:64/heads:4/launch:graph",
+          "model:llama3-8b/part:all/batch:2/seq:16/hidden:64/heads:4/kv_heads:2/ffn:96/pass:decode/launch:graph"},
+     .kernels = {
+         "model:mixtral-8x7b/part:FFN/batch:1/seq:3/hidden:64,18/heads:1/kv_heads:1/ffn:32/"
+         "dtype:fp32,fp16,bf16/cache:warm",
+         "model:gpt2,llama2-7b/part:model/batch:1/seq:2/hidden:16,18/heads:1/head_dim:16/ffn:8/vocab:5/layers:1/"
+         "pass:decode/dtype:fp32,fp16,bf16/cache:warm",
+         "model:gpt2/part:MHA_rotary/batch:1/seq:2/hidden:5/heads:1/attention:fused/dtype:fp32,fp16,bf16/cache:warm"}});
 
 }  // namespace
 

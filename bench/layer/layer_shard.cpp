@@ -14,6 +14,29 @@ SequenceParallel fused(const LayerShard& shard, Workload& w) {
 
 }  // namespace
 
+LayerShard LayerShard::of_kind(LayerKind other) const {
+  LayerShard shard = *this;
+  shard.kind = other;
+  return shard;
+}
+
+ExpertShard LayerShard::experts() const {
+  return shard_experts(kind == LayerKind::dense ? Model{.ffn = model.dense_ffn} : model, tokens(), tp());
+}
+
+ExpertShard LayerShard::shared_experts() const {
+  return shard_shared_experts(kind == LayerKind::dense ? Model{} : model, tokens(), tp());
+}
+
+Index LayerShard::window() const {
+  return kind == LayerKind::windowed || (kind == LayerKind::dense && model.has_window(0)) ? model.block.window : 0;
+}
+
+Index LayerShard::own_tokens() const {
+  if (!splits_tokens()) return tokens();
+  return decodes ? shard_sequences(batch, tp()) : shard_tokens(batch, seq, tp());
+}
+
 Tensor LayerShard::input(Workload& w, const Tensor& fed, const char* name, Index rows, Index cols,
                          Uniform range) const {
   return fed ? fed : w.input(name, rows, cols, stored_type(), range);

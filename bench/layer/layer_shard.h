@@ -16,17 +16,29 @@ struct LayerShard {
   GroupShape group;
   Comm comm;
   DType gemm_type;
+  bool is_fused = false;
+  bool decodes = false;
+  LayerKind kind = LayerKind::full;
+
+  LayerShard of_kind(LayerKind other) const;
 
   Index tp() const { return group.size; }
-  Index tokens() const { return product({batch, seq}); }
+  Index tokens() const { return product({batch, new_tokens()}); }
   DType stored_type() const { return stored_as(gemm_type); }
   HeadShard heads() const { return shard_heads(model, tp()); }
-  ExpertShard experts() const { return shard_experts(model, tokens(), tp()); }
-  ExpertShard shared_experts() const { return shard_shared_experts(model, tokens(), tp()); }
+  ExpertShard experts() const;
+  ExpertShard shared_experts() const;
+  bool is_absorbed() const { return decodes && model.is_latent(); }
+
+  // Of each sequence. A windowed layer caches only the tokens that it can still see.
+  Index new_tokens() const { return decodes ? 1 : seq; }
+  Index first_position() const { return decodes ? seq : 0; }
+  Index cached_tokens() const { return window() > 0 ? std::min(first_position(), window() - 1) : first_position(); }
+  Index window() const;
 
   // Between the blocks, a rank has all tokens or only its own.
   bool splits_tokens() const { return comm == Comm::sequence_parallel || comm == Comm::fused; }
-  Index own_tokens() const { return splits_tokens() ? shard_tokens(batch, seq, tp()) : tokens(); }
+  Index own_tokens() const;
 
   // `fed` if an earlier part has made it, and otherwise a fresh input.
   Tensor input(Workload& w, const Tensor& fed, const char* name, Index rows, Index cols, Uniform range = {-2, 3}) const;

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+
 #include "common/base/figures.h"
 #include "common/base/text.h"
 
@@ -15,12 +18,45 @@ Model gpt(std::string name, Index hidden, Index heads, Index layers, Index posit
   model.attention_dropout = model.residual_dropout = 0.1;
   model.tied = true;
   model.positions = positions;
+  model.block = {.rotary = 0, .qkv_bias = true, .output_bias = true};
   return model;
 }
 
 double times(Index left, Index right) { return static_cast<double>(left) * static_cast<double>(right); }
 
 }  // namespace
+
+const char* name_of(LayerKind kind) { return std::array{"full", "windowed", "dense"}.at(static_cast<int>(kind)); }
+
+Index Model::rotary_size() const {
+  if (is_latent()) return block.rotary_dim;
+  return block.rotary == 1 ? head_dim : static_cast<Index>(block.rotary * static_cast<double>(head_dim)) / 2 * 2;
+}
+
+LayerKind Model::kind_of(Index layer) const {
+  if (layer < dense_layers) return LayerKind::dense;
+  return has_window(layer) ? LayerKind::windowed : LayerKind::full;
+}
+
+std::map<LayerKind, Index> Model::layers_by_kind() const {
+  const Index dense = std::min(dense_layers, layers);
+  const auto windowed_before = [&](Index end) -> Index {
+    if (block.window == 0) return 0;
+    const std::vector<bool>& period = block.windowed;
+    return end / std::ssize(period) * std::ranges::count(period, true) +
+           std::count(period.begin(), period.begin() + end % std::ssize(period), true);
+  };
+  const Index windowed = windowed_before(layers) - windowed_before(dense);
+  std::map<LayerKind, Index> counts{
+      {LayerKind::full, layers - dense - windowed}, {LayerKind::windowed, windowed}, {LayerKind::dense, dense}};
+  std::erase_if(counts, [](const auto& entry) { return entry.second == 0; });
+  return counts;
+}
+
+LayerKind Model::commonest_kind() const {
+  const std::map<LayerKind, Index> counts = layers_by_kind();
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
+}
 
 double Model::parameters() const {
   const auto width = static_cast<double>(hidden);
@@ -42,6 +78,9 @@ std::string Model::summary() const {
       fmt::format("{} parameters; {}, hidden {}, ", in_millions(parameters()), counted(layers, "layer"), hidden);
   text += latent_weights > 0 ? "latent attention" : fmt::format("{} heads of {}", heads, head_dim);
   if (kv_heads != heads) text += fmt::format(" ({} for keys and values)", kv_heads);
+  if (const std::map<LayerKind, Index> kinds = layers_by_kind(); kinds.contains(LayerKind::windowed)) {
+    text += fmt::format(", a window of {} in {}", block.window, counted(kinds.at(LayerKind::windowed), "layer"));
+  }
   if (!causal) text += " with no mask";
   text += fmt::format(", {} FFN {}", is_gated() ? "SwiGLU" : "GeLU", ffn);
   if (experts > 1) text += fmt::format(" in {} experts (top {})", experts, top_k);

@@ -1,11 +1,39 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "common/base/index.h"
 
 namespace layerbench {
+
+// The values of the `layer` key, in its order. A dense layer is one without experts, in a model that has them.
+enum class LayerKind { full, windowed, dense };
+const char* name_of(LayerKind kind);
+
+// What a model's block has beyond its sizes. Only attention:fused runs it.
+struct RealBlock {
+  double rotary = 1;  // the share of a head that is rotated
+  bool qkv_bias = false;
+  bool output_bias = false;   // also of an FFN without a gate
+  bool head_norms = false;    // of queries and keys
+  bool branch_norms = false;  // a second norm in each block, before its residual
+  bool sinks = false;
+  double softcap = 0;
+  double score_scalar = 0;  // scores are divided by its root; 0 for the head size
+  double score_gain = 1;
+  Index window = 0;
+  std::vector<bool> windowed{};  // by layer; further layers start over
+
+  // Of latent attention. A query or key has plain_dim + rotary_dim elements, and a value the model's head_dim.
+  Index query_rank = 0;
+  Index kv_rank = 0;
+  Index plain_dim = 0;
+  Index rotary_dim = 0;
+
+  bool operator==(const RealBlock&) const = default;
+};
 
 struct Model {
   enum class Norm { layer, rms };
@@ -31,11 +59,23 @@ struct Model {
   Index embedding = 0;       // the embeddings' width, where it is not `hidden`
   Index latent_weights = 0;  // of a layer's attention, if that is of the latent kind
 
-  // These count only towards the parameters.
+  // These are not in the hash of `name`.
   bool tied = false;    // the logits use the embeddings' weights
   Index positions = 0;  // that have a learned embedding
   Index dense_layers = 0;
   Index dense_ffn = 0;  // of the layers that have no experts
+  RealBlock block{};
+  std::string suffix{};  // a hash of them too, for the cases whose work depends on them
+
+  std::string full_name() const { return name + suffix; }
+  bool is_latent() const { return latent_weights > 0; }
+  Index rotary_size() const;
+  bool has_window(Index layer) const { return block.window > 0 && block.windowed[layer % block.windowed.size()]; }
+
+  // The dense layers come first.
+  LayerKind kind_of(Index layer) const;
+  std::map<LayerKind, Index> layers_by_kind() const;
+  LayerKind commonest_kind() const;
 
   bool is_gated() const { return activation == Activation::swiglu; }
   Index embedding_width() const { return embedding > 0 ? embedding : hidden; }

@@ -10,9 +10,11 @@
 #include "bench/layer/overrides.h"
 #include "bench/layer/ranking.h"
 #include "bench/layer/report.h"
+#include "bench/layer/serving.h"
 #include "bench/layer/shares.h"
 #include "common/base/json_text.h"
 #include "common/program/flags.h"
+#include "common/program/options.h"
 
 namespace layerbench {
 namespace {
@@ -64,34 +66,49 @@ class ModelFeature final : public Feature {
     flags.toggle("--suggest", "With --model: measure nearby shapes, and rank them", suggests_);
   }
 
-  std::optional<Subject> load(const Options& /*options*/) override {
+  std::optional<Subject> load(const Options& options) override {
     if (given_.empty() && suggests_) throw UsageError("--suggest needs a --model");
     if (given_.empty()) return std::nullopt;
+    chooses_cases_ = options.patterns.empty() && options.suites.empty();
     Strings names;
     Strings notes;
     JsonMembers facts;
     for (const std::string& text : given_) {
       const Config config = find_model(text);
       const Model& model = config.model;
-      const auto is_it = [&](const std::string& name) { return same_ignoring_case(name, model.name); };
+      const auto is_it = [&](const std::string& name) { return same_ignoring_case(name, model.full_name()); };
       if (std::any_of(names.begin(), names.end(), is_it)) continue;
-      names.push_back(model.name);
+      names.push_back(model.full_name());
+      chosen_.push_back(model);
       if (std::find(models_.begin(), models_.end(), model) == models_.end()) models_.push_back(model);
-      facts.emplace_back(model.name, as_json(model));
+      if (std::ranges::count(chosen_, model.name, &Model::name) == 1) facts.emplace_back(model.name, as_json(model));
       notes.push_back(fmt::format("{}: {}", model.name, model.summary()));
       for (const std::string& note : config.notes) notes.push_back(fmt::format("{}: {}", model.name, note));
     }
     return Subject{.family = layer_family(models_, names), .notes = notes, .facts = json_object(facts)};
   }
 
+  Strings further_patterns(Backend backend) const override {
+    Strings patterns;
+    for (const Model& model : chosen_)
+      std::ranges::copy(serving_patterns(model, backend), std::back_inserter(patterns));
+    return patterns;
+  }
+
   std::vector<Case> candidates_for(const Case& baseline) const override {
-    return suggests_ ? candidates_of(models_, baseline) : std::vector<Case>{};
+    return suggests_ && !is_partial(shard_of(models_, baseline)) ? candidates_of(models_, baseline)
+                                                                 : std::vector<Case>{};
   }
 
   std::string report(const Findings& findings) const override {
-    std::string text;
-    for (const Breakdown& layer : breakdowns_of(models_, findings)) {
+    const std::vector<Breakdown> layers = breakdowns_of(models_, findings);
+    std::string text = serving_summary(layers, findings);
+    for (const Breakdown& layer : layers) {
+      if (is_partial(layer.shard)) continue;
       text += layer_report(layer, findings) + (suggests_ ? ranking(models_, layer, findings) : "");
+    }
+    if (!layers.empty() && std::ranges::none_of(layers, [](const Breakdown& layer) { return layer.shard.is_fused; })) {
+      text += "\n  For prefill and decode as engines run them, add the keys attention:fused/pass:forward,decode\n";
     }
     return text;
   }
@@ -114,7 +131,17 @@ class ModelFeature final : public Feature {
   }
 
  private:
+  // Of the shapes that run unasked, one has all its parts, and only that gets a report and suggestions.
+  bool is_partial(const LayerShard& shard) const {
+    const Model& model = shard.model;
+    const bool is_whole =
+        model.is_latent() ? shard.is_fused && !shard.decodes && shard.kind == model.commonest_kind() : !shard.is_fused;
+    return chooses_cases_ && !is_whole;
+  }
+
   Strings given_;
+  Models chosen_;
+  bool chooses_cases_ = false;
   bool suggests_ = false;
   Models models_ = built_in_models();
 };

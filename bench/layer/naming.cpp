@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "bench/layer/overrides.h"
 #include "common/base/random.h"
@@ -42,7 +43,27 @@ std::uint32_t hash_of(const Model& model) {
   return static_cast<std::uint32_t>(hash >> 32);
 }
 
+// Of what only attention:fused and part:model depend on. It must never change either.
+std::uint32_t further_hash_of(const Model& model) {
+  const RealBlock& b = model.block;
+  std::uint64_t hash = 0;
+  for (const Index value : {model.positions, model.dense_layers, model.dense_layers > 0 ? model.dense_ffn : 0, b.window,
+                            b.query_rank, b.kv_rank, b.plain_dim, b.rotary_dim}) {
+    hash = random_bits(hash, value);
+  }
+  for (const bool flag : {model.tied, b.qkv_bias, b.output_bias, b.head_norms, b.branch_norms, b.sinks}) {
+    hash = random_bits(hash, flag ? 1 : 0);
+  }
+  for (const double value : {b.rotary, b.softcap, b.score_scalar, b.score_gain}) {
+    hash = random_bits(hash, std::llround(value * 1e6));  // the last bits of a logarithm may differ between machines
+  }
+  for (const bool windowed : b.windowed) hash = random_bits(hash, windowed ? 1 : 0);
+  return static_cast<std::uint32_t>(hash >> 40);
+}
+
 }  // namespace
+
+std::string suffix_for(const Model& model) { return fmt::format("-{:06x}", further_hash_of(model)); }
 
 std::string name_for(const Model& model, const fs::path& file) {
   return fmt::format("{}@{:08x}", label_of(file), hash_of(model));

@@ -4,7 +4,9 @@ namespace layerbench {
 namespace {
 
 const Model& named_model(const Models& models, const Case& spec) {
-  return models.at(spec.choice<std::size_t>("model"));
+  const std::string& name = spec.text("model");
+  return *std::ranges::find_if(models,
+                               [&](const Model& model) { return name == model.name || name == model.full_name(); });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "bench/ops/ops.h"
 
@@ -22,12 +23,7 @@ Tensor own_tokens(Workload& w, const LayerShard& shard, const Tensor& fed, const
 
 template <BlockTensors LayerTensors::*Which>
 void norm(Workload& w, const LayerShard& shard, LayerTensors& t) {
-  BlockTensors& block = t.*Which;
-  block.input = own_tokens(w, shard, t.output(), "x");
-  replicate(w, shard, false);
-  block.norm = ops::norm_weights(w, block.input.cols, block.input.dtype, shard.model.norm == Model::Norm::layer);
-  w.replicate_inputs(std::nullopt);
-  block.normed = ops::norm(w, block.input, block.norm);
+  normalize(w, shard, t, t.*Which);
 }
 
 template <BlockTensors LayerTensors::*Which>
@@ -36,9 +32,17 @@ void residual(Workload& w, const LayerShard& shard, LayerTensors& t) {
   const Tensor branch = own_tokens(w, shard, block.branch, "x");
   const Tensor x = own_tokens(w, shard, block.input, "residual");
   replicate(w, shard, false);
-  block.bias = ops::bias(w, x.cols, x.dtype);
+  const RealBlock& real = shard.model.block;
+  if (!shard.is_fused || (real.output_bias && (Which == &LayerTensors::mha || !shard.model.is_gated()))) {
+    block.bias = ops::bias(w, x.cols, x.dtype);
+  }
+  if (shard.is_fused && real.branch_norms) block.branch_norm = ops::norm_weights(w, x.cols, x.dtype, false);
   w.replicate_inputs(std::nullopt);
-  block.output = ops::bias_dropout_add(w, branch, block.bias, x, shard.model.residual_dropout);
+  if (shard.is_fused) {
+    t.unadded = {real.branch_norms ? ops::norm(w, branch, block.branch_norm) : branch, block.bias, x};
+  } else {
+    block.output = ops::bias_dropout_add(w, branch, block.bias, x, shard.model.residual_dropout);
+  }
 }
 
 void logits(Workload& w, const LayerShard& shard, LayerTensors& t) {
@@ -46,12 +50,16 @@ void logits(Workload& w, const LayerShard& shard, LayerTensors& t) {
   shard.gather_linear(w, x, shard.weight(w, shard_vocabulary(shard.model, shard.tp()), x.cols));
 }
 
-constexpr std::array<Part, 14> kParts{{{"MHA_norm", norm<&LayerTensors::mha>},
+using Form = Part::Form;
+
+constexpr std::array<Part, 16> kParts{{{"MHA_norm", norm<&LayerTensors::mha>},
                                        {"MHA_qkv", attention::qkv},
-                                       {"MHA_score", attention::score, true},
-                                       {"MHA_softmax", attention::softmax, true},
-                                       {"MHA_dropout", attention::dropout, true},
-                                       {"MHA_value", attention::value, true},
+                                       {"MHA_score", attention::score, Form::unfused, true},
+                                       {"MHA_softmax", attention::softmax, Form::unfused, true},
+                                       {"MHA_dropout", attention::dropout, Form::unfused, true},
+                                       {"MHA_value", attention::value, Form::unfused, true},
+                                       {"MHA_rotary", attention::rotary, Form::fused},
+                                       {"MHA_attention", attention::fused, Form::fused, true},
                                        {"MHA_proj", attention::projection},
                                        {"MHA_residual", residual<&LayerTensors::mha>},
                                        {"FFN_norm", norm<&LayerTensors::ffn>},
@@ -63,9 +71,39 @@ constexpr std::array<Part, 14> kParts{{{"MHA_norm", norm<&LayerTensors::mha>},
 
 }  // namespace
 
+std::string Part::absence_from(const Model& model, bool is_fused) const {
+  if (form == Form::fused && !is_fused) return "it is a part of attention:fused";
+  if (form == Form::unfused && is_fused) return "in attention:fused, MHA_attention does its work";
+  return name == "MHA_dropout" && model.attention_dropout == 0 ? "the model has no attention dropout" : "";
+}
+
+void normalize(Workload& w, const LayerShard& shard, LayerTensors& t, BlockTensors& block) {
+  const ops::Terms terms = std::exchange(t.unadded, {});
+  const Tensor x = own_tokens(w, shard, terms.x ? terms.x : t.output(), "x");
+  replicate(w, shard, false);
+  block.norm = ops::norm_weights(w, x.cols, x.dtype, shard.model.norm == Model::Norm::layer);
+  w.replicate_inputs(std::nullopt);
+  const ops::SumAndNorm y =
+      terms.x ? ops::add_norm(w, terms, block.norm) : ops::SumAndNorm{x, ops::norm(w, x, block.norm)};
+  block.input = y.sum;
+  block.normed = y.normed;
+}
+
+void add_parts(Workload& w, const LayerShard& shard, std::span<const Part> parts, LayerTensors& t,
+               const std::string& prefix) {
+  for (const Part& part : parts) {
+    if (part.is_in(shard)) part.add(w.in_part(prefix + std::string(part.name)), shard, t);
+  }
+}
+
+void add_last_residual(Workload& w, LayerTensors& t) {
+  if (t.unadded.x) t.ffn.output = ops::add_norm(w, std::exchange(t.unadded, {})).sum;
+}
+
 std::span<const Part> all_parts() { return kParts; }
 
 std::span<const Part> parts_of(std::string_view name) {
+  if (name == "model") return all_parts();
   if (name == "all") return all_parts().first(kParts.size() - 1);
   const auto belongs = [&](const Part& part) { return part.name.starts_with(name); };
   const auto* first = std::find_if(kParts.begin(), kParts.end(), belongs);

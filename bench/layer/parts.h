@@ -9,11 +9,16 @@
 namespace layerbench {
 
 struct Part {
+  enum class Form { both, unfused, fused };
+
   std::string_view name;
   void (*add)(Workload&, const LayerShard&, LayerTensors&);
-  bool in_core = false;  // of the attention that FlashAttention replaces
+  Form form = Form::both;
+  bool in_core = false;  // from the scores to the mixed values
 
-  bool is_in(const Model& model) const { return name != "MHA_dropout" || model.attention_dropout > 0; }
+  // Why the layer lacks it; empty if it has it.
+  std::string absence_from(const Model& model, bool is_fused) const;
+  bool is_in(const LayerShard& shard) const { return absence_from(shard.model, shard.is_fused).empty(); }
 
   // How often a forward pass does it.
   double repeats_in(const Model& model) const { return name == "logits" ? 1 : static_cast<double>(model.layers); }
@@ -25,12 +30,22 @@ std::span<const Part> all_parts();
 // The one part of that name, or those of a chain.
 std::span<const Part> parts_of(std::string_view name);
 
+// Those that the layer has. A fused layer's last residual is left for the next norm, or for add_last_residual().
+void add_parts(Workload& w, const LayerShard& shard, std::span<const Part> parts, LayerTensors& t,
+               const std::string& prefix = "");
+void add_last_residual(Workload& w, LayerTensors& t);
+
+// The norm that starts a block, of the output so far.
+void normalize(Workload& w, const LayerShard& shard, LayerTensors& t, BlockTensors& block);
+
 namespace attention {
 void qkv(Workload& w, const LayerShard& shard, LayerTensors& t);
 void score(Workload& w, const LayerShard& shard, LayerTensors& t);
 void softmax(Workload& w, const LayerShard& shard, LayerTensors& t);
 void dropout(Workload& w, const LayerShard& shard, LayerTensors& t);
 void value(Workload& w, const LayerShard& shard, LayerTensors& t);
+void rotary(Workload& w, const LayerShard& shard, LayerTensors& t);
+void fused(Workload& w, const LayerShard& shard, LayerTensors& t);
 void projection(Workload& w, const LayerShard& shard, LayerTensors& t);
 }  // namespace attention
 

@@ -102,7 +102,7 @@ std::string ranking(const Models& models, const Breakdown& layer, const Findings
     const double change = ranked.neighbour.model.parameters() / layer.shard.model.parameters() - 1;
     const bool is_resized = ranked.neighbour.model.layers != layer.shard.model.layers;
     lines.push_back({ranked.neighbour.change, fmt::format("{:+.2f}%", 100 * change), ranked.with_core.text(),
-                     ranked.without_core.text(), is_resized ? "all" : join(ranked.parts, ", ")});
+                     ranked.without_core.text(), is_resized ? "every part" : join(ranked.parts, ", ")});
   }
   return text +
          fitted_table({{false, findings.width == 0 ? 35U : 0}, {true}, {true}, {true}, {}}, lines, findings.width,

@@ -85,19 +85,19 @@ std::string part_lines(const Breakdown& layer, const Findings& findings) {
 
 std::string sum_lines(const Breakdown& layer, std::size_t width) {
   PartTable table(width);
-  for (const std::string_view chain : {"MHA", "FFN", "all"}) {
-    const bool is_whole = layer.missing(parts_of(chain)).empty();
+  for (const std::string_view chain : {"MHA", "FFN", "all", "model"}) {
+    const bool is_whole = chain != "model" && layer.missing(parts_of(chain)).empty();
     const double sum = layer.seconds(parts_of(chain), true);
     const Row* row = layer.row_of(chain);
     if (row == nullptr) continue;
     table.add(
-        fmt::format("Chain {}, measured", chain), table.time(row->seconds), {}, table.rate(*row),
-        is_whole ? fmt::format("its parts sum to {} ({:+.1f}%)", table.time(sum), 100 * (sum / row->seconds - 1)) : "");
+        fmt::format("Chain {}, measured", chain), table.time(row->seconds), {}, table.rate(*row) + " TFLOP/s",
+        is_whole ? fmt::format("parts sum to {} ({:+.1f}%)", table.time(sum), 100 * (sum / row->seconds - 1)) : "");
   }
   if (!layer.missing(parts_of("all")).empty()) return table.text(false);
   table.add("Sum of the parts", table.time(layer.seconds(parts_of("all"), true)));
   table.add(table.name("Sum without the attention core", "Sum without the core"),
-            table.time(layer.seconds(parts_of("all"), false)), {}, "", "with FlashAttention, add its time");
+            table.time(layer.seconds(parts_of("all"), false)));
   return table.text(false);
 }
 
@@ -115,7 +115,21 @@ std::string noise_line(const Breakdown& layer) {
   return noisy.empty() ? "" : fmt::format("  Too noisy to rely on: {}. Run it again.\n", join(noisy, ", "));
 }
 
+std::string ranks_remark(const LayerShard& shard) {
+  if (shard.tp() == 1) return "";
+  return fmt::format(" (of {} ranks together{})", shard.tp(),
+                     shard.comm == Comm::none ? ", if communication were free" : "");
+}
+
 std::string model_line(const Breakdown& layer) {
+  const char* pass = layer.shard.decodes ? "Decode step" : "Forward pass";
+  if (const Row* whole = layer.row_of("model")) {
+    const std::optional<double> mfu = whole->counter("mfu_pct");
+    return fmt::format("  {} of the whole model: {} tokens/s, in {}B{}{}\n", pass,
+                       significant(whole->counter("tokens/s").value()),
+                       with_prefix(whole->counter("peak_memory_bytes").value()),
+                       mfu ? fmt::format(", at an MFU of {:.1f}%", *mfu) : "", ranks_remark(layer.shard));
+  }
   const Row* logits = layer.row_of("logits");
   const Row* chain = layer.row_of("all");
   const Strings missing = layer.missing(all_parts());
@@ -131,17 +145,15 @@ std::string model_line(const Breakdown& layer) {
   };
   const double sum = layer.seconds(parts_of("all"), true);
   const double seconds = chain != nullptr ? chain->seconds : sum;
-  std::string text = fmt::format("  Forward pass of {} x {} and logits: {} tokens/s", layers,
-                                 chain != nullptr ? "the chain" : "the parts", rate(seconds));
+  std::string text =
+      fmt::format("  {} of {} x the {}{} and logits: {} tokens/s", pass, layers, layer.shard.is_fused ? "" : "unfused ",
+                  chain != nullptr ? "chain" : "parts", rate(seconds));
   if (has_parts) {
     text +=
         fmt::format("; without the attention core, {}", rate(seconds * layer.seconds(parts_of("all"), false) / sum));
   }
-  if (layer.shard.tp() > 1) {
-    text += fmt::format(" (of {} ranks together{})", layer.shard.tp(),
-                        layer.shard.comm == Comm::none ? ", if communication were free" : "");
-  }
-  return text + "\n";
+  if (layer.shard.model.layers_by_kind().size() > 1) text += " (as if all layers were like this one)";
+  return text + ranks_remark(layer.shard) + "\n";
 }
 
 Strings wave_lines(const Breakdown& layer, Index sms) {

@@ -101,4 +101,12 @@ Index shard_tokens(Index batch, Index seq, Index tp) {
   return tokens / tp;
 }
 
+Index shard_sequences(Index batch, Index tp) {
+  if (batch % tp != 0) {
+    refuse(fmt::format("tp {} doesn't divide the {} that a step decodes", tp, counted(batch, "token")),
+           nearest_values("batch", batch, tp, any));
+  }
+  return batch / tp;
+}
+
 }  // namespace layerbench

@@ -37,6 +37,7 @@ ExpertShard shard_experts(const Model& model, Index tokens, Index tp);
 ExpertShard shard_shared_experts(const Model& model, Index tokens, Index tp);
 
 Index shard_tokens(Index batch, Index seq, Index tp);
+Index shard_sequences(Index batch, Index tp);
 
 // Rounded up, as frameworks pad it.
 inline Index shard_vocabulary(const Model& model, Index tp) { return ceil_div(model.vocab, tp); }

@@ -15,9 +15,10 @@ Estimate linear(const Estimate& x, Index outputs, const MatrixValues& weight, DT
 
 Estimate Block::around(const Estimate& x, const std::function<Estimate(const Estimate&)>& branch) const {
   const DType stored_type = stored_as(gemm_type);
-  const Estimate added = branch(normalized(x, gamma, beta, epsilon).stored_in(stored_type));
+  Estimate added = branch(normalized(x, gamma, beta, epsilon).stored_in(stored_type));
+  if (branch_gamma) added = normalized(added, branch_gamma, nullptr, epsilon).stored_in(stored_type);
   const auto element = [&](Index row, Index col) {
-    return add(dropout(row, col, add(added(row, col), {bias(col)})), x(row, col));
+    return add(dropout(row, col, add(added(row, col), {bias ? bias(col) : 0})), x(row, col));
   };
   return Estimate(x.rows(), x.cols(), element).stored_in(stored_type);
 }

@@ -16,8 +16,9 @@ struct Block {
   double epsilon;
   RowValues gamma;
   RowValues beta;  // none for RMSNorm
-  RowValues bias;
+  RowValues bias;  // may be none
   Dropping dropout;
+  RowValues branch_gamma;  // of an RMSNorm of the branch, if there is one
 
   Estimate around(const Estimate& x, const std::function<Estimate(const Estimate& normed)>& branch) const;
 };

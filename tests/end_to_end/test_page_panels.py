@@ -38,6 +38,16 @@ def one_run(tmp_path_factory):
     return page_of(write_run(tmp_path_factory.mktemp("run") / "run.json", cases, ceilings=ceilings))
 
 
+def test_a_few_parts_of_a_fused_layer_are_shares_of_its_chain(browser, tmp_path):
+    whole = {"real_time": 4000, "tokens/s": 250, "peak_memory_bytes": 2.5e9, "mfu_pct": 40}
+    parts = {"MHA_attention": 25, "all": 100, "model": whole}
+    cases = {f"Layer/model:m/part:{part}/attention:fused/pass:decode": time for part, time in parts.items()}
+    browser.open(page_of(write_run(tmp_path / "run.json", cases)), panel="layers")
+    (card,) = browser.texts(".card")
+    assert "MHA_attention 25 µs 25.0%" in card
+    assert "model 250 tokens/s, 2.50 GB, MFU 40.0% 4 ms" in card
+
+
 def test_the_charts_of_a_run(browser, one_run):
     browser.open(one_run, panel="roofline")
     assert browser.lines() == [("Gemm", [(10, 0.5), (10, 1), (10, 1)]), ("", [(10, 1), (20, 2), (100, 2)])]

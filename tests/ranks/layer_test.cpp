@@ -29,6 +29,16 @@ TEST_F(OverlapInLayer, ShardsSumToTheUnshardedLayerWithEveryComm) {
   if (world_size() == 4) expect_right("model:gpt2/part:all/comm:sequence_parallel,fused/tp:2/stride:1,2" + shape());
 }
 
+TEST_F(OverlapInLayer, FusedShardsSumToTheUnshardedModel) {
+  for (const char* keys :
+       {"gpt2/part:model/comm:sequence_parallel", "gpt2/part:model/pass:decode/comm:all_reduce/dtype:bf16",
+        "real/part:model/kv_heads:1/pass:decode/comm:fused", "real/part:all/kv_heads:12/comm:all_reduce",
+        "latent/part:MHA/kv_heads:12/pass:forward,decode/comm:sequence_parallel"}) {
+    expect_right("batch:12/seq:2/hidden:24/heads:12/head_dim:8/ffn:24/vocab:37/layers:1/attention:fused/model:" +
+                 std::string(keys));
+  }
+}
+
 TEST_F(OverlapInLayer, AChainThatLeavesOutAReductionFails) {
   EXPECT_THAT(failure_of("model:gpt2/comm:all_reduce/dtype:bf16" + shape(), "FFN_down",
                          [](LayerShard& shard, LayerTensors&) { shard.comm = Comm::none; }),

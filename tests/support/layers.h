@@ -21,6 +21,32 @@ inline const Models& models() {
     Model& shared = known.emplace_back(built_in_models().back());
     shared.name = "shared";
     shared.shared_ffn = 36;
+
+    // All that a real block can have, but for a partly rotated head, which goes with no norm.
+    Model real{
+        .name = "real", .hidden = 32, .heads = 4, .kv_heads = 2, .head_dim = 16, .ffn = 24, .vocab = 37, .layers = 2};
+    real.block = {.qkv_bias = true,
+                  .output_bias = true,
+                  .head_norms = true,
+                  .branch_norms = true,
+                  .sinks = true,
+                  .softcap = 3,
+                  .score_scalar = 7,
+                  .window = 5,
+                  .windowed = {true, false}};
+    known.push_back(real);
+    real.name = "partial";
+    real.block = {.rotary = 0.25, .qkv_bias = true};
+    known.push_back(real);
+    real.name = "latent";
+    real.latent_weights = real.dense_layers = 1;
+    real.experts = 3;
+    real.dense_ffn = real.shared_ffn = 48;
+    real.block = {.score_gain = 1.5, .query_rank = 24, .kv_rank = 32, .plain_dim = 8, .rotary_dim = 16};
+    known.push_back(real);
+    real.name = "lite";
+    real.block.query_rank = 0;
+    known.push_back(real);
     return known;
   }();
   return all;
@@ -46,8 +72,9 @@ inline std::string failure_of(const std::string& keys, std::string_view changed_
     for (const Part& part : parts_of("all")) {
       LayerShard own = shard;
       if (part.name == changed_part) change(own, tensors);
-      if (part.is_in(own.model)) part.add(w.in_part(std::string(part.name)), own, tensors);
+      if (part.is_in(own)) part.add(w.in_part(std::string(part.name)), own, tensors);
     }
+    add_last_residual(w, tensors);
     check_end_to_end(w, shard, tensors);
   };
   return device_tests::measure(build).outcome.message;

@@ -4,18 +4,28 @@ const inLayer = (series) => !isChain(series) && partOf(series) !== "logits";
 
 const kPartKinds = [
   ["projections", /_(qkv|proj|up|down)$|^logits$/],
-  ["attention", /_(score|softmax|dropout|value)$/],
+  ["attention", /_(score|softmax|dropout|value|rotary|attention)$/],
   ["norms, activation and residuals", /./],
 ];
 const kindOf = (series) => kPartKinds.findIndex(([, pattern]) => pattern.test(partOf(series)));
 
+function modelFigures(series, run) {
+  const [tokens, bytes, mfu] = ["tokens/s", "peak_memory_bytes", "mfu_pct"].map((name) => series.value(name, run));
+  if (tokens === null) return "";
+  return `${formatNumber(tokens)} tokens/s, ${formatNumber(bytes / 1e9)} GB${mfu ? `, MFU ${formatShare(mfu / 100)}` : ""}`;
+}
+
 function layerCard(run, cases) {
   const time = (series) => series.value(kTime, run);
   const parts = cases.filter(inLayer);
-  const sum = total(parts.map(time));
-  const longest = greatest(parts.map(time));
+  // A fused layer runs with few of its parts, whose shares are then of its chain.
+  const chain = cases.find((series) => partOf(series) === "all");
+  const isPartial = chain && chain.keys.get("attention") === "fused" && parts.length < partsOfAPass(chain) - 1;
+  const sum = Math.max(total(parts.map(time)), isPartial ? time(chain) : 0);
+  const longest = isPartial ? sum : greatest(parts.map(time));
   const paint = (series) => seriesColour(kindOf(series));
   const beside = (series) => {
+    if (partOf(series) === "model") return modelFigures(series, run);
     const members = parts.filter((part) => partOf(series) === "all" || partOf(part).startsWith(`${partOf(series)}_`));
     return members.length > 0
       ? `its ${counted(members.length, "part")} here: ${formatTime(total(members.map(time)))}`
@@ -60,7 +70,9 @@ function layerCard(run, cases) {
 const layersPanel = {
   id: "layers",
   title: "Layers",
-  help: "Each part is timed alone, and its share is of the parts shown. A chain, in bold, is timed as a whole.",
+  help:
+    "Each part is timed alone, and its share is of the parts shown, or of the chain where a fused layer lacks some. " +
+    "A chain, in bold, is timed as a whole.",
   groups(run, cases) {
     const layers = cases.filter((series) => series.family === "Layer" && partOf(series) && !isSuggestion(series, run));
     return [...groupBy(layers, (series) => series.keysWithout("part")).values()];

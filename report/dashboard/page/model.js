@@ -105,7 +105,8 @@ const metricsOf = (cases) => [kTime, ...unique(cases.flatMap((series) => [...ser
 // The rate by which a case is usually judged.
 function naturalRate(series, run) {
   const multiplies =
-    /Gemm|FFN|Layer$/.test(series.family) && !/_(norm|softmax|dropout|residual|act)\b/.test(series.name);
+    /Gemm|FFN|Layer$|Attention/.test(series.family) &&
+    !/_(norm|softmax|dropout|rotary|residual|act)\b|pass:decode|^Attention.*\/seq:1\//.test(series.name);
   const rates = ["busbw_GB/s", ...(multiplies ? ["TFLOP/s"] : []), "GB/s"];
   return rates.find((rate) => series.value(rate, run) > 0) ?? kTime;
 }

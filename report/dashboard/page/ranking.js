@@ -3,17 +3,20 @@
 
 const kSuggestionGain = "speedup_over_original";
 const kOverrides = ["hidden", "heads", "kv_heads", "head_dim", "ffn", "vocab", "layers", "experts", "top_k"];
-const kPartsOfAPass = 13; // with the logits, and without the dropout that only some models have
 
 const partOf = (series) => series.keys.get("part");
-const isChain = (series) => ["MHA", "FFN", "all"].includes(partOf(series));
-const inCore = (series) => /_(score|softmax|dropout|value)$/.test(partOf(series));
+const isChain = (series) => ["MHA", "FFN", "all", "model"].includes(partOf(series));
+const inCore = (series) => /_(score|softmax|dropout|value|attention)$/.test(partOf(series));
 const isSuggestion = (series, run) => series.value(kSuggestionGain, run) !== null;
 const overridesOf = (series) => [...series.keys].filter(([key]) => kOverrides.includes(key));
 
-// NaN if the file doesn't say.
+// With the logits, and without the dropout that only some models have.
+const partsOfAPass = (series) => (series.keys.get("attention") === "fused" ? 12 : 13);
+
+// NaN if the file doesn't say. The facts are under the model's name without its second hash.
 function layersOf(series, run) {
-  return Number(series.keys.get("layers") ?? new Map(run.facts).get(`models.${series.keys.get("model")}.layers`));
+  const model = series.keys.get("model")?.replace(/(@\w{8})-\w{6}$/, "$1");
+  return Number(series.keys.get("layers") ?? new Map(run.facts).get(`models.${model}.layers`));
 }
 
 // A median's standard error is about the interquartile range over the root of the count.
@@ -80,7 +83,8 @@ function rankings(run) {
       const shapes = unique(own.map(({candidate}) => shapeOf(candidate)))
         .map((other) => rankShape(run, originals, rowsOfShape.get(other)))
         .sort((a, b) => (b.withCore?.speedup ?? 0) - (a.withCore?.speedup ?? 0));
-      const isWhole = originals.filter((series) => partOf(series) !== "MHA_dropout").length === kPartsOfAPass;
+      const isWhole =
+        originals.filter((series) => partOf(series) !== "MHA_dropout").length === partsOfAPass(originals[0]);
       return {originals, layers: layersOf(originals[0], run), isWhole, shapes};
     })
     .filter(({layers}) => layers > 0);

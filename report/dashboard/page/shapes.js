@@ -29,7 +29,7 @@ function rankingCard({originals, layers, isWhole, shapes}) {
     : `Only the ${counted(originals.length, "part")} measured, in ${counted(layers, "layer")}.`;
   return card(
     [groupName(originals[0], "part")],
-    note(scope, " A ~ marks a change within the noise. The attention core is what FlashAttention replaces."),
+    note(scope, " A ~ marks a change within the noise. The attention core runs from the scores to the mixed values."),
     table(shapes, columns, {style: "ranking"}),
   );
 }

@@ -1,0 +1,121 @@
+// A model's attention as engines run it: one pass over the heads that also fills the cache, and one fused kernel.
+#include "bench/layer/fused_attention.h"
+
+#include <cmath>
+
+#include "bench/layer/parts.h"
+#include "bench/ops/attention.h"
+
+namespace layerbench::attention {
+namespace {
+
+constexpr Index kPageTokens = 16;
+
+Index key_rows(const kernels::AttentionShape& shape) {
+  return product({shape.batch, shape.page > 0 ? round_up(shape.kv_seq, shape.page) : shape.kv_seq});
+}
+
+void grouped_rotary(Workload& w, const LayerShard& shard, LayerTensors& layer) {
+  const RealBlock& block = shard.model.block;
+  const HeadShard heads = shard.heads();
+  const Index turned = shard.model.rotary_size();
+  AttentionTensors& t = layer.attention;
+  t.qkv = shard.input(w, t.qkv, "qkv", shard.tokens(), heads.qkv_width(), {-2, 2});
+  if (block.qkv_bias) t.qkv_bias = ops::bias(w, t.qkv.cols, t.qkv.dtype);
+  if (block.head_norms) {
+    t.query_gamma = gamma(w, shard, "query_gamma", heads.size);
+    t.key_gamma = gamma(w, shard, "key_gamma", heads.size);
+  }
+  t.q = w.output("Q", shard.tokens(), heads.heads * heads.size, t.qkv.dtype);
+  t.k = cache(w, shard, "K", heads.kv_heads * heads.size);
+  t.v = cache(w, shard, "V", t.k.cols);
+
+  std::vector<ops::HeadSection> sections;
+  Index first = 0;
+  const auto add = [&](const Tensor& y, Index rotated, const Tensor& norm) {
+    for (const auto& [begin, end] : {std::pair(Index{0}, rotated), std::pair(rotated, heads.size)}) {
+      if (begin == end) continue;
+      const ops::Heads from{y.cols / heads.size, end - begin, first + begin, heads.size};
+      const ops::Heads to{from.count, from.size, begin, heads.size};
+      sections.push_back(
+          {from.of(t.qkv), to.of(y), begin < rotated, t.qkv_bias ? from.of(t.qkv_bias) : Tensor{}, norm});
+    }
+    first += y.cols;
+  };
+  add(t.q, turned, t.query_gamma);
+  add(t.k, turned, t.key_gamma);
+  add(t.v, 0, {});
+  ops::rotary(w, sections, positions(w, shard, t));
+}
+
+}  // namespace
+
+kernels::AttentionShape shape_of(const LayerShard& shard) {
+  const RealBlock& block = shard.model.block;
+  const HeadShard heads = shard.heads();
+  const Index key_size = shard.model.is_latent() ? block.plain_dim + block.rotary_dim : heads.size;
+  const double scalar = block.score_scalar > 0 ? block.score_scalar : static_cast<double>(key_size);
+  kernels::AttentionShape shape{.batch = shard.batch,
+                                .heads = heads.heads,
+                                .kv_heads = shard.model.is_latent() ? heads.heads : heads.kv_heads,
+                                .seq = shard.new_tokens(),
+                                .kv_seq = shard.cached_tokens() + shard.new_tokens(),
+                                .head_dim = key_size,
+                                .v_dim = heads.size,
+                                .causal = shard.model.causal,
+                                .window = shard.window(),
+                                .sinks = block.sinks,
+                                .page = shard.decodes ? kPageTokens : 0,
+                                .dtype = shard.stored_type(),
+                                .scale = static_cast<float>(block.score_gain / std::sqrt(scalar)),
+                                .softcap = static_cast<float>(block.softcap)};
+  if (shard.is_absorbed()) {
+    shape.kv_heads = 1;
+    shape.head_dim = block.kv_rank + block.rotary_dim;
+    shape.v_dim = block.kv_rank;
+  }
+  return shape;
+}
+
+Index cache_bytes(const LayerShard& shard) {
+  const kernels::AttentionShape shape = shape_of(shard);
+  const Index width = shape.head_dim + (shard.is_absorbed() ? 0 : shape.v_dim);
+  return bytes_of(shape.dtype, product({key_rows(shape), shape.kv_heads, width}));
+}
+
+Tensor gamma(Workload& w, const LayerShard& shard, const char* name, Index size) {
+  return w.input(name, 1, size, shard.stored_type(), {0.5F, 1.5F});
+}
+
+Tensor cache(Workload& w, const LayerShard& shard, const char* name, Index cols) {
+  const Index rows = key_rows(shape_of(shard));
+  return shard.decodes ? w.state(name, rows, cols, shard.stored_type(), {-2, 2})
+                       : w.output(name, rows, cols, shard.stored_type());
+}
+
+ops::Positions positions(Workload& w, const LayerShard& shard, AttentionTensors& t) {
+  const Index size = shard.model.rotary_size();
+  if (size % 2 != 0) w.skip("rotary embeddings turn pairs, and so need an even head size");
+  if (size > 0 && !t.angles) t.angles = ops::angles(w, shard.first_position() + shard.new_tokens(), size, t.q.dtype);
+  if (shard.decodes) t.page_table = ops::page_table(w, shape_of(shard));
+  return {shard.new_tokens(), shard.first_position(), t.angles, t.page_table, kPageTokens, shard.cached_tokens()};
+}
+
+void rotary(Workload& w, const LayerShard& shard, LayerTensors& t) {
+  (shard.model.is_latent() ? latent::rotary : grouped_rotary)(w, shard, t);
+}
+
+void fused(Workload& w, const LayerShard& shard, LayerTensors& layer) {
+  const kernels::AttentionShape shape = shape_of(shard);
+  AttentionTensors& t = layer.attention;
+  ops::skip_gemm_types(w, shape.dtype);
+  t.q = shard.input(w, t.q, "Q", shard.tokens(), product({shape.heads, shape.head_dim}), {-2, 2});
+  t.k = shard.input(w, t.k, "K", key_rows(shape), product({shape.kv_heads, shape.head_dim}), {-2, 2});
+  t.v = shard.is_absorbed() ? t.k.columns(0, shape.v_dim)
+                            : shard.input(w, t.v, "V", t.k.rows, product({shape.kv_heads, shape.v_dim}), {-2, 2});
+  if (shard.decodes && !t.page_table) t.page_table = ops::page_table(w, shape);
+  if (shape.sinks) t.sinks = w.input("sinks", 1, shape.heads, DType::fp32, {0, 4});
+  t.context = ops::attention(w, shape, {t.q, t.k, t.v, t.page_table, t.sinks});
+}
+
+}  // namespace layerbench::attention
