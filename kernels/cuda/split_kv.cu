@@ -83,34 +83,69 @@ __device__ __forceinline__ Pack<T, Width> load_from_slot(const T* first, unsigne
       reinterpret_cast<const T*>(reinterpret_cast<const char*>(first) + std::size_t{slot} * stride_bytes));
 }
 
+// Q in fp32, by row, piece and lane, so that a warp's reads meet no bank twice. It is zero beyond the head.
+//
+// Each of four lanes ends up with the sums of a quarter of the rows. It has those first among its own, so all lanes
+// send and keep the same registers.
+template <int Width, int Rows>
+struct StagedQueries {
+  static constexpr int kPiece = std::min(Width, 4);
+  static constexpr int kPieces = Width / kPiece;  // of a pack
+  static constexpr int kQuarter = Rows / kMinKeyLanes;
+
+  Pack<float, kPiece> pieces[Rows][2 * kPieces][kMaxKeyLanes];
+
+  __device__ static unsigned own_rows(unsigned lane) { return lane % kMinKeyLanes * kQuarter; }
+
+  template <class T>
+  __device__ __forceinline__ void stage(const SplitKv& p, unsigned start, const SplitTile<Rows>& tile) {
+    const unsigned lanes = 1U << p.key_lane_bits;
+    if (threadIdx.x >= Rows * 2 * lanes) return;
+    const unsigned lane = threadIdx.x & (lanes - 1);
+    const unsigned row = threadIdx.x / 2 >> p.key_lane_bits;
+    const unsigned half = threadIdx.x >> p.key_lane_bits & 1;
+    const unsigned col = start + (half * lanes + lane) * Width;
+    const T* q = static_cast<const T*>(p.operands.q) + tile.rows[row ^ own_rows(lane)].q;
+    const bool is_in_head = col < static_cast<unsigned>(p.shape.head_dim);
+    const Floats<Width> query = widen(is_in_head ? load_pack<Width>(q + col) : Pack<T, Width>{});
+#pragma unroll
+    for (int i = 0; i < Width; ++i) {
+      pieces[row][half * kPieces + i / kPiece][lane].words[i % kPiece] = bits_as<std::uint32_t>(query[i]);
+    }
+  }
+
+  template <class T>
+  __device__ __forceinline__ void add_products(Floats<Rows> (&dots)[kScoredKeys],
+                                               const Pack<T, Width> (&packs)[2][kScoredKeys], unsigned lane) const {
+#pragma unroll
+    for (int piece = 0; piece < 2 * kPieces; ++piece) {
+#pragma unroll
+      for (int row = 0; row < Rows; ++row) {
+        const Floats<kPiece> query = widen(Pack<float, kPiece>(pieces[row][piece][lane]));
+#pragma unroll
+        for (int key = 0; key < kScoredKeys; ++key) {
+          const Floats<Width> elements = widen(packs[piece / kPieces][key]);
+#pragma unroll
+          for (int i = 0; i < kPiece; ++i) dots[key][row] += query[i] * elements[piece % kPieces * kPiece + i];
+        }
+      }
+    }
+  }
+};
+
 // Adds the products of two packs for each lane, from column `start` on, to the scores.
 template <class T, int Width, int Rows>
 __device__ __forceinline__ void score_keys(const SplitKv& p, const T* k, unsigned start, int count,
                                            SplitTile<Rows>& tile) {
+  using Queries = StagedQueries<Width, Rows>;
+  static_assert(sizeof(Queries) <= sizeof tile.scratch);
+  constexpr int kQuarter = Queries::kQuarter;
   const auto size = static_cast<unsigned>(p.shape.head_dim);
   const unsigned lanes = 1U << p.key_lane_bits;
   const unsigned lane = threadIdx.x & (lanes - 1);
-
-  // Each of four lanes ends up with the sums of a quarter of the rows. It has those first among its own, so all lanes
-  // send and keep the same registers.
-  constexpr int kQuarter = Rows / kMinKeyLanes;
-  const unsigned own_rows = lane % kMinKeyLanes * kQuarter;
-
-  // Q in fp32, by row, piece and lane, so that a warp's reads meet no bank twice. It is zero beyond the head.
-  constexpr int kPiece = Width < 4 ? Width : 4;
-  constexpr int kPieces = Width / kPiece;  // of a pack
-  auto* queries = reinterpret_cast<Pack<float, kPiece>(*)[2 * kPieces][kMaxKeyLanes]>(tile.scratch);
-  if (threadIdx.x < Rows * 2 * lanes) {
-    const unsigned row = threadIdx.x / 2 >> p.key_lane_bits;
-    const unsigned half = threadIdx.x >> p.key_lane_bits & 1;
-    const unsigned col = start + (half * lanes + lane) * Width;
-    const T* q = static_cast<const T*>(p.operands.q) + tile.rows[row ^ own_rows].q;
-    const Floats<Width> query = widen(col < size ? load_pack<Width>(q + col) : Pack<T, Width>{});
-#pragma unroll
-    for (int i = 0; i < Width; ++i) {
-      queries[row][half * kPieces + i / kPiece][lane].words[i % kPiece] = bits_as<std::uint32_t>(query[i]);
-    }
-  }
+  const unsigned own_rows = Queries::own_rows(lane);
+  auto& queries = *reinterpret_cast<Queries*>(tile.scratch);
+  queries.template stage<T>(p, start, tile);
   __syncthreads();
 
   const auto within_head = [&](unsigned col) { return k + (col < size ? col : start); };
@@ -125,19 +160,7 @@ __device__ __forceinline__ void score_keys(const SplitKv& p, const T* k, unsigne
     }
     __syncwarp();  // or nvcc saves registers by putting some loads off
     Floats<Rows> dots[kScoredKeys] = {};
-#pragma unroll
-    for (int piece = 0; piece < 2 * kPieces; ++piece) {
-#pragma unroll
-      for (int row = 0; row < Rows; ++row) {
-        const Floats<kPiece> query = widen(Pack<float, kPiece>(queries[row][piece][lane]));
-#pragma unroll
-        for (int key = 0; key < kScoredKeys; ++key) {
-          const Floats<Width> elements = widen(packs[piece / kPieces][key]);
-#pragma unroll
-          for (int i = 0; i < kPiece; ++i) dots[key][row] += query[i] * elements[piece % kPieces * kPiece + i];
-        }
-      }
-    }
+    queries.add_products(dots, packs, lane);
     const auto add_from = [&](int distance, int row, int theirs) {
 #pragma unroll
       for (Floats<Rows>& each : dots) each[row] += __shfl_xor_sync(0xffffffff, each[theirs], distance);

@@ -47,7 +47,7 @@ std::string cause_in(std::string message) {
   throw Skip("cuDNN refuses it: " + cause_in(message));
 }
 
-void check(fe::error_t status) {
+void check(const fe::error_t& status) {
   if (status.is_bad()) refuse(status);
 }
 
