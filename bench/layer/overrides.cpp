@@ -1,5 +1,7 @@
 #include "bench/layer/overrides.h"
 
+#include <algorithm>
+
 namespace layerbench {
 namespace {
 

@@ -45,7 +45,7 @@ void softmax(Workload& w, const LayerShard& shard, LayerTensors& t);
 void dropout(Workload& w, const LayerShard& shard, LayerTensors& t);
 void value(Workload& w, const LayerShard& shard, LayerTensors& t);
 void rotary(Workload& w, const LayerShard& shard, LayerTensors& t);
-void fused(Workload& w, const LayerShard& shard, LayerTensors& t);
+void fused(Workload& w, const LayerShard& shard, LayerTensors& layer);
 void projection(Workload& w, const LayerShard& shard, LayerTensors& t);
 }  // namespace attention
 

@@ -55,11 +55,13 @@ void rotary(const Rotary& op) {
   Index width = 0;
   for (const Rotary::Section& section : sections) width += section.heads * section.size;
   visit_cpu_type(op.dtype, [&](auto element) HWY_ATTR {
-    parallel_for(op.tokens, ceil_div(kElementsPerThread, width), [&](Index begin, Index end) HWY_ATTR {
-      for (Index token = begin; token < end; ++token) {
-        for (const Rotary::Section& section : sections) rotate_section<decltype(element)>(op, section, token);
-      }
-    });
+    parallel_for(op.tokens, ceil_div(kElementsPerThread, std::max<Index>(width, 1)),
+                 [&](Index begin, Index end) HWY_ATTR {
+                   for (Index token = begin; token < end; ++token) {
+                     for (const Rotary::Section& section : sections)
+                       rotate_section<decltype(element)>(op, section, token);
+                   }
+                 });
   });
 }
 

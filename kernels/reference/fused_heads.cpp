@@ -75,7 +75,7 @@ Estimate attended(const FusedHeads& f, Index head, const Estimate& q, const Esti
 
 std::vector<Estimate> grouped_heads(const FusedHeads& f, const Estimate& x) {
   const auto head_of = [&](Index index) {
-    const Estimate y = projected(f, x, f.qkv, index * f.head_dim, f.head_dim);
+    Estimate y = projected(f, x, f.qkv, index * f.head_dim, f.head_dim);
     if (!f.bias) return y;
     return Estimate(y.rows(), y.cols(),
                     [&](Index row, Index col) { return add(y(row, col), {f.bias(index * f.head_dim + col)}); });

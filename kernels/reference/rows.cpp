@@ -61,7 +61,7 @@ RowExpectation norm(const RowValues& x, const RowValues& gamma, const RowValues&
 RowExpectation rotary(const RowValues& x, Index size, const HeadSteps& steps) {
   const RowValues biased = [=](Index col) { return x(col) + (steps.bias ? steps.bias(col) : 0); };
   const RowExpectation normed = steps.gamma ? norm(biased, steps.gamma, nullptr, size, steps.epsilon) : nullptr;
-  const RowExpectation unturned = [=](Index col) {
+  RowExpectation unturned = [=](Index col) {
     Expected y = normed ? normed(col) : Expected{biased(col)};
     // The sum with the bias is rounded, and in a norm stands above and below the line.
     if (steps.bias) y.error += (normed ? 2 : 1) * kRoundoff * std::abs(y.value);
