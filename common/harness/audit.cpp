@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <thread>
 
 namespace layerbench {
@@ -36,7 +37,13 @@ void Audit::check(int set, Index most_per_side) {
 
 int Audit::any_used_set() {
   const std::vector<int>& used = buffers_.used_sets();
-  return used[random_bits(harness_.seed, draws_++) % used.size()];
+  const std::size_t drawn = random_bits(harness_.seed, draws_++) % used.size();
+  const auto results_of = [&](int set) { return binding_.results_in(buffers_.sets()[set]).addresses; };
+  // A kernel may hand back the same memory each time, which then holds the latest call's result.
+  const auto shares_results = [&, own = results_of(used[drawn])](int set) {
+    return !std::ranges::equal(own, results_of(set), std::not_equal_to{});
+  };
+  return *std::find_if(used.rbegin(), used.rend(), shares_results);
 }
 
 // The stream poisons the results as soon as the calls are over. Whatever is written after that was not timed.
@@ -69,7 +76,7 @@ void Audit::probe() {
   timer_.probe(
       kProbeCalls,
       [&] {
-        buffers_.renew_all();
+        buffers_.renew_used();
         buffers_.reset_outputs();
       },
       [] {});

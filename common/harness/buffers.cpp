@@ -136,11 +136,6 @@ void Buffers::renew_used() {
   used_.reserve(sets_.size());  // so that no timed call has to
 }
 
-void Buffers::renew_all() {
-  note_all_used();
-  renew_used();
-}
-
 void Buffers::reset_outputs() {
   for (const auto& declared : workload().tensors()) {
     if (!declared.is_guarded()) continue;

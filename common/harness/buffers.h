@@ -60,13 +60,12 @@ class Buffers {
 
   // The set that has rested longest.
   const BufferSet& next_set();
+  void start_over() { next_ = 0; }
 
-  // Where inputs are renewed: the sets that calls have used since the last renewal, and new values for those or for
-  // all.
+  // Where inputs are renewed: the sets that calls have used since the last renewal, and new values for those.
   const std::vector<int>& used_sets() const { return used_; }
   void note_all_used();
   void renew_used();
-  void renew_all();
 
   void evict_if_needed();
 

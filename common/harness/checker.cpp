@@ -44,8 +44,9 @@ void Checker::scan_with_guard(int id) {
   const Workload::Declaration& declared = workload_.tensors()[id];
   if (!declared.is_guarded()) return;
   if (leeway_ && leeway_->most_per_side < kMaxCount) return;
-  if (declared.role != Workload::Role::partial_output) scan(declared.tensor);
+  // First, since a kernel that takes the type for a wider one also leaves NaNs.
   if (!leeway_ || (*leeway_->given)[declared.tensor] == set_[declared.tensor]) check_guard(declared.tensor);
+  if (declared.role != Workload::Role::partial_output) scan(declared.tensor);
 }
 
 void Checker::check(const Step& step) {
@@ -276,7 +277,8 @@ void Checker::check_guard(const Tensor& output) {
   std::array<std::byte, kGuardBytes> guard{};
   stream_.download(guard.data(), set_[output] + output.bytes(), kGuardBytes);
   if (!is_poison(guard.data(), kGuardBytes)) {
-    fail(output, output.count() - 1, "is the last element, but more was written");
+    fail(output, output.count() - 1,
+         fmt::format("is the last element of this {} tensor, but more was written", name_of(output.dtype)));
   }
 }
 

@@ -47,11 +47,15 @@ std::string Mismatches::Axis::pattern() const {
 }
 
 std::string Mismatches::text() const {
-  std::string text = fmt::format("{}. Wrong: {} of {} compared, in {} and {}", join(named_, "; "), wrong_, compared_,
-                                 rows_.pattern(), cols_.pattern());
+  std::string text = fmt::format("{}. {} of {} {}, in {} and {}", join(named_, "; "), wrong_, compared_,
+                                 has_values_ ? "compared values are wrong" : "elements are like that", rows_.pattern(),
+                                 cols_.pattern());
+  if (!has_values_) text += ". The others were not compared";
   if (worst_ > 0 && worst_ < kRoundingErrorsEnd) {
-    text += fmt::format(". The errors are at most 2^{:.0f} of the values, as from a narrower type or further roundings",
-                        std::ceil(std::log2(worst_)));
+    text += fmt::format(
+        ". The errors are at most 2^{:.0f} of the values, as from a narrower type, another formula, or "
+        "further roundings, which `roundings` can declare",
+        std::ceil(std::log2(worst_)));
   }
   return text;
 }

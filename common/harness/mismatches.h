@@ -22,7 +22,10 @@ class Mismatches {
   void name(std::string text) { named_.push_back(std::move(text)); }
 
   // Of a wrong element: its error over the size of the values that it came from.
-  void note_relative_error(double error) { worst_ = std::max(worst_, error); }
+  void note_relative_error(double error) {
+    has_values_ = true;
+    worst_ = std::max(worst_, error);
+  }
 
   bool empty() const { return wrong_ == 0; }
   std::string text() const;
@@ -42,6 +45,7 @@ class Mismatches {
   Axis cols_;
   Index compared_ = 0;
   Index wrong_ = 0;
+  bool has_values_ = false;
   double worst_ = 0;
   Strings named_;
 };

@@ -15,6 +15,7 @@ namespace layerbench {
 namespace {
 
 constexpr int kMostWarmSets = 64;
+constexpr double kShortSample = 100e-6;
 
 // Refuses a case that doesn't fit before anything is allocated. Buffers are reused only where they must be, since the
 // check of back-to-back calls sees only the tensors that outlast them.
@@ -87,6 +88,11 @@ class StepRunner final : public Runner {
       check_sets(workload_.steps(), Rotation::kSetsForRaces);
     }
     if (audit_) audit_->check_after_timing();
+    // With a call for each set, a sample can't be made long enough.
+    if (harness_.renews_inputs && harness_.device.info().backend == Backend::cuda &&
+        timer.last_sample_seconds() < kShortSample) {
+      add_remark(remarks_, {"short samples: the time includes the timer's own few microseconds"});
+    }
     std::vector<Counter> counters;
     if (audit_ && !timer.page_faults().empty()) counters.push_back({"page_faults", median(timer.page_faults())});
     const bool traces = harness_.profile && workload_.communicates();

@@ -29,7 +29,9 @@ Timer::Timer(const Harness& harness, Buffers& buffers, std::vector<Call> steps, 
 void Timer::run_rotation() {
   harness_.ranks.barrier();  // no rank may start a collective while another has given up
   align_();
-  if (as_graph_) enqueue(1);  // libraries load their kernels on the first call, which can't be captured
+  // Libraries load their kernels on the first call, and other people's may allocate for each set: no capture takes
+  // that.
+  if (as_graph_) enqueue(buffers_.rotation().renews_inputs ? buffers_.rotation().sets : 1);
   const Action launch = launcher(buffers_.rotation().sets);
   buffers_.reset_outputs();
   launch();
@@ -43,6 +45,7 @@ void Timer::sample_rotation() {
 
 void Timer::probe(int calls, const Action& before, const Action& after) {
   const int sets = buffers_.rotation().sets;
+  buffers_.start_over();
   const Action launch = launcher(as_graph_ ? sets : std::min(calls, sets));
   const auto enqueue_both = [&] {
     launch();
@@ -87,6 +90,7 @@ SampleSource Timer::source() {
 }
 
 Reading Timer::take(int calls, Phase phase) {
+  calls = std::min(calls, most_gated_calls_);
   const Action launch = launcher(calls);
   // Warm-up has no gate, because a kernel's first launch may wait for the device. Profilers wait for every launch.
   const bool gated = phase == Phase::timed && !harness_.profile && !lost_gate_;
@@ -103,9 +107,12 @@ Reading Timer::take(int calls, Phase phase) {
     page_faults_.push_back(static_cast<double>(host::page_faults() - faults) / calls);
   calls_sampled_ += calls;
   if (gated && harness_.ranks.any(interval.gate_expired)) {
-    lost_gate_ = true;
+    // Another's call may have so many launches that fewer fill the queue.
+    lost_gate_ = !buffers_.rotation().renews_inputs || as_graph_ || calls == 1;
+    if (!lost_gate_) most_gated_calls_ = calls / 2;
     return take(calls, phase);
   }
+  last_sample_seconds_ = interval.device_seconds;
   return {harness_.ranks.exchange(interval.device_seconds / calls), interval.host_seconds / calls};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <vector>
 
 #include "common/harness/buffers.h"
@@ -18,7 +19,8 @@ class Timer {
   // The same as a sample, whose calls follow each other more tightly.
   void sample_rotation();
 
-  // Up to so many calls, launched as timed ones are, and right after and before other work on the stream.
+  // Up to so many calls on the first sets, launched as timed ones are, and right after and before other work on the
+  // stream.
   void probe(int calls, const Action& before, const Action& after);
 
   // One call on the stream, with all ranks starting together.
@@ -37,6 +39,8 @@ class Timer {
   // For each sample, per call; counted only where inputs are renewed on the CPU.
   const std::vector<double>& page_faults() const { return page_faults_; }
 
+  double last_sample_seconds() const { return last_sample_seconds_; }
+
  private:
   Reading take(int calls, Phase phase);
   void enqueue(int calls);
@@ -48,6 +52,8 @@ class Timer {
   bool as_graph_;
   Action align_ = [] {};
   bool lost_gate_ = false;
+  int most_gated_calls_ = INT_MAX;
+  double last_sample_seconds_ = 0;
   Action graph_;
   int calls_in_graph_ = 0;
   Index calls_sampled_ = 0;

@@ -83,10 +83,14 @@ std::string verdict_on(const RowList& rows) {
     if (const std::optional<double> speedup = row->counter("speedup")) speedups.push_back(*speedup);
   }
   if (speedups.empty()) return join(counts, ", ");
+  constexpr double kFewSamples = 10;
+  const auto has_few = [](const Row* row) { return row->counter("samples").value_or(kFewSamples) < kFewSamples; };
+  const char* doubt = std::ranges::any_of(rows, &Row::is_disturbed) ? " (disturbed)"
+                      : std::ranges::any_of(rows, has_few)          ? " (from few samples)"
+                                                                    : "";
   const auto [least, most] = std::ranges::minmax(speedups);
   return fmt::format("{}; {}{:.2f}x as fast as own{}", join(counts, ", "),
-                     most - least >= 0.01 ? fmt::format("{:.2f}x to ", least) : "", most,
-                     std::ranges::any_of(rows, &Row::is_disturbed) ? " (disturbed)" : "");
+                     most - least >= 0.01 ? fmt::format("{:.2f}x to ", least) : "", most, doubt);
 }
 
 // For each implementation: is it right, and is it faster?

@@ -21,15 +21,16 @@ std::atomic<pid_t> watched{0};  // not the processes that a kernel's compiler fo
 std::array<struct sigaction, kFatalSignals.size()> earlier_actions;
 std::array<char, 1 << 16> spare_stack;  // for the thread that has overflowed its own
 stack_t earlier_stack;
+std::atomic<pid_t> waiting_thread{0};
 
 void stop_here(int what) {
-  crash_cause = what;
-  sem_post(&has_crashed);
+  // A kernel's threads often fault together.
+  if (int none = 0; crash_cause.compare_exchange_strong(none, what)) sem_post(&has_crashed);
   while (true) pause();
 }
 
 void on_fatal_signal(int signal) {
-  if (watched == getpid()) stop_here(signal);
+  if (watched == getpid() && waiting_thread != gettid()) stop_here(signal);
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
@@ -48,7 +49,7 @@ CrashHandler::CrashHandler(std::function<void(const std::string&)> last_act) {
     }
     const int signal = crash_cause;
     if (signal == 0) return;
-    watched = 0;
+    waiting_thread = gettid();
     last_act(signal == kExited ? "called exit()" : fmt::format("crashed: {} (signal {})", strsignal(signal), signal));
     if (signal != kExited) on_fatal_signal(signal);
     std::_Exit(1);

@@ -10,6 +10,7 @@
 #include "common/base/program_name.h"
 #include "common/base/terminal.h"
 #include "common/cases/pattern.h"
+#include "common/harness/workload.h"
 #include "common/program/flags.h"
 
 namespace layerbench {
@@ -22,6 +23,30 @@ std::string key_text(const Key& key) {
   if (key.if_absent == Key::IfAbsent::run_all) parts.emplace_back("Unless given, all run");
   if (!key.default_text.empty()) parts.push_back("Default " + key.default_text);
   return join(parts, ". ");
+}
+
+// Those of the example, and those that another value of one key adds.
+std::string tensor_names(const Case& first) {
+  Strings seen;
+  std::array<Strings, 2> lists;
+  const auto add = [&](const Case& spec, const std::string& condition) {
+    const Workload workload = Workload::of(spec);
+    for (const Workload::Declaration& declared : workload.tensors()) {
+      if (std::ranges::count(seen, declared.name) > 0) continue;
+      seen.push_back(declared.name);
+      lists.at(declared.is_output() ? 1 : 0).push_back(declared.name + condition);
+    }
+  };
+  add(first, "");
+  for (const Key& key : first.family().keys) {
+    for (const std::string& value :
+         key.kind == Key::Kind::size && key.unnamed_value == "0" ? Strings{"16"} : key.choices) {
+      Case other = first;
+      other.set(key.name, value);
+      add(other, fmt::format(" (with {})", key.kind == Key::Kind::size ? key.name : key.name + ":" + value));
+    }
+  }
+  return fmt::format("{} -> {}", join(lists[0], ", "), join(lists[1], ", "));
 }
 
 }  // namespace
@@ -42,11 +67,16 @@ std::string family_help(const Program& program, std::string_view name) {
   Strings example{program_name(), "--case=" + family.name + "/" + manual.example};
   if (family.parallelism != Parallelism::none && !family.runs_alone)
     example.insert(example.begin(), {"mpirun", "-n", "2"});
+  std::string work = manual.work;
+  if (std::ranges::count(family.keys, "impl", &Key::name) > 0) {
+    work += "\n\nTensors, for a plug-in:\n  " +
+            tensor_names(Pattern(family.name + "/" + manual.example, program.families, {}).cases().at(0));
+  }
   std::vector<Strings> keys;
   for (const Key& key : family.keys) keys.push_back({key.name, key_text(key)});
   return folded(fmt::format("{}: {}\n\nExample:\n", family.name, manual.summary), width, 2) +
          folded_command(example, width, "  ") +
-         folded(fmt::format("\nWork per call and rank:\n  {}\n\nKeys:\n", manual.work), width) +
+         folded(fmt::format("\nWork per call and rank:\n  {}\n\nKeys:\n", work), width) +
          definitions(keys, width, "  ") +
          folded(
              "\nA size is 4096 or 4K, a list 1K,3K, a range 1K..4K+512 or 256..8Kx2, or follows another key: n:=m, "

@@ -98,7 +98,7 @@ def _document(arguments: Iterable[str | os.PathLike[str]]) -> dict[str, Any]:
 def _is_a_plain_script() -> bool:
     """Whether starting the process again leads to this run first, and to nothing like a test runner or a prompt."""
     frame = sys._getframe()
-    while frame.f_back and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
+    while frame.f_back and frame.f_globals["__name__"].partition(".")[0] == __name__:
         frame = frame.f_back
     script = frame.f_globals.get("__file__", "") if frame.f_globals["__name__"] == "__main__" else ""
     return _runs == 0 and not sys.flags.inspect and os.path.isfile(script) and os.path.isfile(sys.argv[0])

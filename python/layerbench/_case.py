@@ -1,6 +1,7 @@
 """What a function learns of its case."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 from . import _abi
@@ -25,6 +26,7 @@ class Case(Mapping[str, Any]):
         """The cudaStream_t that all work goes on; 0 on the CPU."""
         self.device = f"cuda:{call.tensors[0].device_id}" if self.stream else "cpu"
         self.threads: int = call.threads
+        self._at_the_end = ExitStack()
         self._keys = {call.keys[i].decode(): typed(call.values[i].decode()) for i in range(call.key_count)}
 
     def __getitem__(self, key: str) -> Any:

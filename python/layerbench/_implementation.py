@@ -49,6 +49,13 @@ class Frameworks(ExitStack):
             elif name == "cupy" and case.stream:
                 self.enter_context(module.cuda.ExternalStream(case.stream))
 
+    def give_memory_back(self, case: Case) -> None:
+        """Or the next case would find it taken."""
+        if case.stream and "torch" in self.entered:
+            sys.modules["torch"].cuda.empty_cache()
+        if case.stream and "cupy" in self.entered:
+            sys.modules["cupy"].get_default_memory_pool().free_all_blocks()
+
 
 def _arguments(function: Callable[..., Any], tensors: list[Tensor], inputs: int) -> dict[str, Tensor | None]:
     """By name, in any letter case."""
@@ -65,8 +72,20 @@ def _arguments(function: Callable[..., Any], tensors: list[Tensor], inputs: int)
             arguments[name] = None
     for tensor in tensors[:inputs]:
         if tensor.name.lower() in left:
-            raise (Skip if tensor.name in OPTIONAL_TENSORS else TypeError)(f"it has no parameter {tensor.name}")
+            if tensor.name in OPTIONAL_TENSORS:
+                raise Skip(f"it has no parameter {tensor.name}")
+            raise TypeError(f"after the first parameter, which is the case, it needs one named {tensor.name}")
     return arguments
+
+
+def _converted(arguments: dict[str, Tensor | None], convert: Callable[[Tensor], Any]) -> dict[str, Any]:
+    return {name: tensor and convert(tensor) for name, tensor in arguments.items()}
+
+
+def _with_converted(
+    function: Callable[..., Any], arguments: dict[str, Tensor | None], convert: Callable[[Tensor], Any]
+) -> Any:
+    return function(**_converted(arguments, convert))
 
 
 def _returning(call: Callable[[], Any], outputs: list[tuple[Tensor, _abi.DLTensor]]) -> Callable[[], None]:
@@ -93,10 +112,12 @@ def _returning(call: Callable[[], Any], outputs: list[tuple[Tensor, _abi.DLTenso
     return call_and_keep
 
 
-def _message_of(error: BaseException) -> bytes:
+def _message_of(error: BaseException, converts: bool) -> bytes:
     text = " ".join(str(error).split())[:LONGEST_MESSAGE]
     if not isinstance(error, Skip):
         text = f"{type(error).__name__}: {text}"
+        if isinstance(error, TypeError | AttributeError) and "Tensor" in text and not converts:
+            text += "; its arguments are layerbench.Tensor until from_dlpack converts them"
         frames = traceback.extract_tb(error.__traceback__)
         if theirs := [frame for frame in frames if Path(frame.filename).parent != Path(__file__).parent]:
             last = [frame for frame in theirs if frame.filename == theirs[0].filename][-1]
@@ -110,6 +131,7 @@ class Binding:
     def __init__(self, implementation: Implementation, frameworks: Frameworks) -> None:
         self.implementation = implementation
         self.frameworks = frameworks
+        self.case: Case | None = None
         self.function: Callable[..., Any] | None = None
         self.calls: dict[int, Callable[[], Any]] = {}  # by the address of their arguments
         self.tensors: list[Tensor] = []
@@ -126,7 +148,9 @@ class Binding:
         try:
             (self.calls.get(address) or self.bind(address))()
         except BaseException as error:  # nothing can pass through the library
-            self.message = _abi.Call.from_address(address).message = _message_of(error)
+            self.message = _abi.Call.from_address(address).message = _message_of(
+                error, bool(self.implementation.convert)
+            )
             lacks_memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
             return _abi.DECLINED if lacks_memory or isinstance(error, Skip | NotImplementedError) else _abi.FAILED
         return _abi.OK
@@ -134,7 +158,9 @@ class Binding:
     def bind(self, address: int) -> Callable[[], Any]:
         call = _abi.Call.from_address(address)
         call.state[0] = 1  # so that release() is called
-        case = Case(call)
+        case = self.case = self.case or Case(call)
+        if case.launch == "graph" and case.stream:
+            raise Skip("a framework's allocator and generator can't be captured in our graph")
         self.frameworks.follow(case)
         self.function = self.function or self.implementation.function_for(case)
         slots = [call.tensors[i] for i in range(call.tensor_count)]
@@ -143,7 +169,9 @@ class Binding:
 
         arguments = _arguments(self.function, tensors, call.input_count)
         convert = self.implementation.convert or (lambda tensor: tensor)
-        bound = partial(self.function, **{name: tensor and convert(tensor) for name, tensor in arguments.items()})
+        bound: Callable[[], Any] = partial(self.function, **_converted(arguments, convert))
+        if any(tensor._orders_streams for tensor in tensors):  # it is the conversion that makes their stream wait
+            bound = partial(_with_converted, self.function, arguments, convert)
         outputs = list(zip(tensors, slots, strict=True))[call.input_count :]
         returned = [output for output in outputs if output[0] not in arguments.values()]
         self.calls[address] = _returning(bound, returned) if returned else bound
@@ -152,4 +180,7 @@ class Binding:
     def release(self, _: int) -> None:
         for tensor in self.tensors:
             tensor._free()
-        self.function, self.calls, self.tensors = None, {}, []
+        case, self.case, self.function, self.calls, self.tensors = self.case, None, None, {}, []
+        if case:
+            case._at_the_end.close()
+            self.frameworks.give_memory_back(case)

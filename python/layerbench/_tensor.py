@@ -33,7 +33,7 @@ class Tensor:
         self._plain, self._versioned = _spare.pop() if _spare else (_abi.Managed(), _abi.ManagedVersioned(major=1))
         self._plain.tensor = self._versioned.tensor = tensor
         self._plain.deleter = self._versioned.deleter = ctypes.cast(_abi.library().layerbench_keep, ctypes.c_void_p)
-        self._is_freed = False
+        self._is_freed = self._orders_streams = False
 
     def __repr__(self) -> str:
         return f"<layerbench.Tensor {self.name}, {self.shape[0]} x {self.shape[1]} {self.dtype}>"
@@ -52,6 +52,7 @@ class Tensor:
         if self._is_freed or copy or dl_device not in (None, self._device):
             raise BufferError(f"{self.name} can be had only where it is, uncopied, and while its case runs")
         if self._stream and stream not in (self._stream, _NO_STREAM):
+            self._orders_streams = True
             streams = ctypes.c_void_p(self._stream), ctypes.c_void_p(stream or _DEFAULT_STREAM)
             if not _abi.library().layerbench_order_streams(*streams):
                 raise BufferError(f"the stream {stream} can't wait for layerbench's")

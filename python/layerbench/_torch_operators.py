@@ -30,7 +30,10 @@ def gemm(case: Case) -> Operator:
         raise Skip(f"{case.dtype} needs the CUDA back end")
     if is_fp8 and (batch or layout != "mk_nk" or case.n % 16 or case.k % 16):
         raise Skip("torch._scaled_mm needs one product, layout:mk_nk, and n and k that are multiples of 16")
-    torch.set_float32_matmul_precision("high" if case.dtype == "tf32" else "highest")
+    precision, earlier = "high" if case.dtype == "tf32" else "highest", torch.get_float32_matmul_precision()
+    if precision != earlier:
+        torch.set_float32_matmul_precision(precision)
+        case._at_the_end.callback(torch.set_float32_matmul_precision, earlier)
     # Our sums are in fp32 throughout.
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False

@@ -139,8 +139,8 @@ Strings caveats(const Sides& sides, const std::vector<CaseComparison>& cases, do
   }
   if (sides.paired && sides.before.size() > 1) {
     notes.emplace_back(
-        "A change is taken within rounds, and the new time is the old one with that change. The bounds hold for all "
-        "cases at once, and can be wide for a case that left the rounds early.");
+        "The change is that of the rounds, pair by pair, and the new time is the old one with that change. The bounds "
+        "hold for all cases at once, so they are wider than those by which one case is judged the same.");
   }
   if (std::string text = advice(sides, cases, threshold); !text.empty()) notes.push_back(std::move(text));
   return notes;

@@ -38,7 +38,11 @@ Acceptances read_acceptances(const std::string& source) {
   if (!std::filesystem::exists(file, ignored)) return all;
   for_each_line(file, [&](std::string_view text, std::string_view reason) {
     const std::size_t gap = std::min(text.find_first_of(" \t"), text.size());
-    all.push_back({std::string(text.substr(0, gap)), NameFilter(std::string(trim(text.substr(gap)))),
+    const std::string_view cases = trim(text.substr(gap));
+    if (cases.starts_with('[') && cases.find(']') + 1 == cases.size()) {
+      throw UsageError(quote(cases) + " matches every name that has one of its letters; leave out the brackets");
+    }
+    all.push_back({std::string(text.substr(0, gap)), NameFilter(std::string(cases)),
                    reason.empty() ? "no reason given" : std::string(reason)});
   });
   return all;

@@ -127,6 +127,13 @@ std::string as_page(const std::vector<MachineHistory>& machines, const std::opti
 // As when someone gives the commit at fault, and not the one that was measured.
 void note_idle_lines(const Acceptances& acceptances, const std::vector<Run>& runs) {
   for (const Acceptance& line : acceptances) {
+    const auto has_its_case = [&](const Run& run) {
+      return std::ranges::any_of(run.results, [&](const Result& result) { return line.cases.matches(result.name); });
+    };
+    if (std::ranges::none_of(runs, has_its_case)) {
+      print_note(fmt::format("{} has the regular expression {}, which matches no case's name", kAcceptedFile,
+                             quote(line.cases.pattern())));
+    }
     if (std::any_of(runs.begin(), runs.end(), [&](const Run& run) { return line.names(run); })) continue;
     print_note(
         fmt::format("{} accepts {}, which is the revision of none of these runs", kAcceptedFile, quote(line.revision)));

@@ -104,7 +104,10 @@ void Gate::add_to(Page& page) const {
   for (const std::string& why : unjudged_) page.paragraph(not_judged(why));
   for (const Regression& one : open_) {
     if (one.verdict == Verdict::broken) continue;
-    page.paragraph(fmt::format("To accept one, add a line to {}: {} [REGEX] # reason", kAcceptedFile, one.revision));
+    page.paragraph(
+        fmt::format("To accept all steps at {0}, add the line '{0} # why' to {1}; for some cases only, '{0} ^{2}/ # "
+                    "why', with any regular expression",
+                    one.revision, kAcceptedFile, split(one.name, '/').front()));
     break;
   }
   add_regressions(page, accepted_);

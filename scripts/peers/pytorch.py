@@ -157,20 +157,27 @@ def run(arguments: argparse.Namespace) -> int:
         peer_results.check_writable(arguments.out, arguments.result)
     impl, context = start(source, arguments.mode)
     finished: list[list[Json]] = []
+
+    def save() -> list[Json]:
+        rows = [row for one in finished for row in one]
+        if arguments.out and rows:
+            peer_results.write(arguments.out, context | {"complete": len(finished) == len(cases)}, rows)
+        return rows
+
     try:
         table = Table(cases, arguments.mode)
         for index, case in enumerate(cases):
             finished.append(peer_results.rows_of(index, case, steps_of(source, case, impl, arguments.min_time)))
             table.add(case, finished[-1])
+            if arguments.out and (arguments.out.is_file() or not os.path.lexists(arguments.out)):
+                save()  # a crash in PyTorch ends the process at once
     except KeyboardInterrupt:
         note(f"interrupted after {len(finished)} of {len(cases)} cases")
         return INTERRUPTED
     finally:
         for ending in (signal.SIGINT, signal.SIGTERM):
             signal.signal(ending, signal.SIG_IGN)  # a second Ctrl-C must not cut the file off
-        rows = [row for one in finished for row in one]
-        if arguments.out and rows:
-            peer_results.write(arguments.out, context | {"complete": len(finished) == len(cases)}, rows)
+        rows = save()
     return int(any("error_occurred" in row for row in rows) or all("skipped" in row for row in rows))
 
 

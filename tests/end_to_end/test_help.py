@@ -40,6 +40,10 @@ def test_each_family_explains_its_keys_and_work_and_has_an_example_that_can_run(
         assert f"\n{family}/" in run.out
 
 
+def test_an_operators_help_names_its_tensors(bench):
+    assert "\n  A, B, bias (with epilogue:bias) -> C\n" in bench("--help=Gemm").out
+
+
 @pytest.mark.parametrize(
     ("flag", "listed"),
     [

@@ -296,6 +296,15 @@ def test_a_line_accepts_only_its_revision_and_cases(tmp_path):
     assert run.err == "note: accepted.txt accepts '0020', which is the revision of none of these runs\n"
 
 
+def test_a_line_that_would_accept_nothing_or_anything_is_named(tmp_path):
+    write_history(tmp_path, {"Gemm/m:1": STEP})
+    assert f"'{revision_of(10)} ^Gemm/ # why'" in report("history", tmp_path, "--fail_on=slower").out
+    for cases, status, said in ("Gemm/m:=n", 1, "matches no case's name"), ("[Softmax]", 2, "leave out the brackets"):
+        (tmp_path / "accepted.txt").write_text(f"{revision_of(10)} {cases} # why")
+        run = report("history", tmp_path, "--fail_on=slower")
+        assert (run.status, said in run.err) == (status, True)
+
+
 def test_a_broken_case_can_not_be_accepted(tmp_path):
     write_history(tmp_path, {"A": [1] * 6 + [failed("wrong")] * 2})
     (tmp_path / "accepted.txt").write_text(f"{revision_of(6)} # never mind\n")

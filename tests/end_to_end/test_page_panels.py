@@ -48,6 +48,13 @@ def test_a_few_parts_of_a_fused_layer_are_shares_of_its_chain(browser, tmp_path)
     assert "model 250 tokens/s, 2.50 GB, MFU 40.0% 4 ms" in card
 
 
+def test_a_run_of_one_family_opens_on_its_sweep(browser, tmp_path):
+    cases = {f"Gemm/m:8/n:{n}/k:8/dtype:fp32": work(n, 1e6 * n, 1e5 * n) for n in (64, 96, 128)}
+    ceilings = {"copy_GB/s": 100, "gemm_fp32_TFLOP/s": 2}
+    browser.open(page_of(write_run(tmp_path / "run.json", cases, ceilings=ceilings)))
+    assert browser.lines() == [("", [(64, 1), (96, 1), (128, 1)])]
+
+
 def test_the_charts_of_a_run(browser, one_run):
     browser.open(one_run, panel="roofline")
     assert browser.lines() == [("Gemm", [(10, 0.5), (10, 1), (10, 1)]), ("", [(10, 1), (20, 2), (100, 2)])]

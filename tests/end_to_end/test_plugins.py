@@ -87,6 +87,17 @@ def test_no_input_comes_twice(bench, shape):
     assert row["verified"] == 1
 
 
+def test_one_buffer_may_hold_the_result_of_every_call(bench):
+    (row,) = bench.json(CHEATS, "--case=Copy/rows:1/cols:16/cache:warm/impl:hands_back", *LONGER).rows
+    assert row.get("verified", row) == 1
+
+
+def test_a_kernel_that_waits_for_the_gpu_and_a_short_sample_are_marked(emulated):
+    rows = by_impl(emulated.json(STREAMS, "--case=Copy/rows:4/cols:64/impl:on_ours,synchronises").rows)
+    assert (rows["on_ours"].get("caveats"), rows["synchronises"]["caveats"]) == (None, ["ungated"])
+    assert "includes the timer's own" in rows["on_ours"]["label"]
+
+
 def test_a_narrower_type_is_caught_whatever_roundings_it_states(bench):
     rows = by_impl(bench.json(CHEATS, "--case=Gemm/m:8/n:8/k:4K/cache:warm").rows)
     assert rows["fp32"]["verified"] == 1
@@ -104,8 +115,8 @@ def test_a_dropout_may_have_any_mask_that_is_random(bench):
 @pytest.mark.parametrize("order", ["first", "last"])
 @pytest.mark.parametrize("launch", ["stream", "graph"])
 def test_work_on_another_stream_is_caught(emulated, order, launch):
-    case = f"--case=Copy/rows:4/cols:64/launch:{launch}"
-    rows = by_impl(emulated.json(STREAMS, case, env={"EMULATOR_STREAM_ORDER": order}).rows)
+    case = f"--case=Copy/rows:4/cols:64/launch:{launch}", "--benchmark_filter=-synchronises"
+    rows = by_impl(emulated.json(STREAMS, *case, env={"EMULATOR_STREAM_ORDER": order}).rows)
     right = {impl for impl, row in rows.items() if row.get("verified")}
     # In this order of the streams, the race is won, and the work lies within the timed interval.
     in_time = {"only_waits" if order == "last" else "only_joins"} if launch == "stream" else set()

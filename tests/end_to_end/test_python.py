@@ -95,6 +95,8 @@ def test_each_way_to_go_wrong_costs_one_row_and_is_named(script):
         add("raises", lambda case, x, y: 1 / 0)
         add("exits", lambda case, x, y: sys.exit(0))
         add("misnames", lambda case, source, y: None)
+        add("lacks_the_case", lambda x, y: None)
+        add("unconverted", lambda case, x: x + x)
         add("forgets", lambda case, x: None)
         add("widens", lambda case, x: numpy.from_dlpack(x).astype("float64"))
         add("transposes", lambda case, x: numpy.from_dlpack(x).T.copy().T)
@@ -110,6 +112,7 @@ def test_each_way_to_go_wrong_costs_one_row_and_is_named(script):
         "forgets": "must return that, and not NoneType",
     }
     causes |= {"widens": "a type of 64 bits", "transposes": "is not contiguous", "remembers": "wrong result: y[0, 0]"}
+    causes |= {"lacks_the_case": "which is the case, it needs one named x", "unconverted": "until from_dlpack"}
     assert {impl: text for impl, text in found.items() if causes.pop(impl) not in text} == {}
     assert causes == {}
 
@@ -216,7 +219,8 @@ def test_on_cuda_frameworks_get_our_stream_and_python_s_time_is_only_in_cpu_time
             current.pop()
 
         streams = types.SimpleNamespace(ExternalStream=external_stream)
-        sys.modules["cupy"] = types.SimpleNamespace(__version__="0", cuda=streams)
+        pool = types.SimpleNamespace(free_all_blocks=lambda: current.insert(0, "freed"))
+        sys.modules["cupy"] = types.SimpleNamespace(__version__="0", cuda=streams, get_default_memory_pool=lambda: pool)
 
         def copy(x, y, stream):
             pointers = map(ctypes.c_void_p, (y.address, x.address, x.nbytes))
@@ -228,19 +232,19 @@ def test_on_cuda_frameworks_get_our_stream_and_python_s_time_is_only_in_cpu_time
             time.sleep(0.002)
             copy(x, y, current[-1])
 
-        @layerbench.implementation("Copy")
+        # As JAX does, which waits for our stream only when it takes a tensor.
+        @layerbench.implementation("Copy", convert=lambda tensor: tensor.__dlpack__(stream=side.value) and tensor)
         def on_a_stream_of_its_own(case, x, y):
-            x.__dlpack__(stream=side.value)  # makes it wait for ours
             copy(x, y, side.value)
             cuda.layerbench_order_streams(side, ctypes.c_void_p(case.stream))
 
         side = ctypes.c_void_p()
         cuda.cudaStreamCreateWithFlags(ctypes.byref(side), 1)
         print(json.dumps(layerbench.run([COPY, "--backend=cuda"])))
-        print(current)
+        print(json.dumps(current))
     """),
-        {"PYTHONPATH": str(tmp_path)},
+        {"PYTHONPATH": str(tmp_path), "EMULATOR_STREAM_ORDER": "last"},
     )
     assert [row.get("error_message", row.get("verified")) for row in rows] == [1, 1, 1]
     assert rows[1]["real_time"] < 2000 <= rows[1]["cpu_time"]  # the emulator's clock is not the wall's
-    assert streams == [0]
+    assert streams == ["freed", "freed", 0]

@@ -2,8 +2,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <chrono>
+#include <csignal>
 #include <span>
 #include <stdexcept>
 #include <thread>
@@ -93,6 +95,14 @@ int aliases(LayerbenchCall* call) {
   return LAYERBENCH_OK;
 }
 
+// Right, with one buffer of its own for all its results.
+int hands_back(LayerbenchCall* call) {
+  std::vector<float>& kept = state_of(call).kept;
+  kept.assign(values(call, "x").begin(), values(call, "x").end());
+  layerbench_tensor(call, "y")->data = kept.data();
+  return LAYERBENCH_OK;
+}
+
 int overruns(LayerbenchCall* call) {
   *(values(call, "y").data() + values(call, "y").size()) = 0;
   return honest(call);
@@ -156,7 +166,12 @@ int faults(LayerbenchCall* call) {
 }
 
 int faults_on_a_thread(LayerbenchCall* /*call*/) {
-  std::thread(std::abort).join();
+  const auto fault_after = [](int microseconds) {
+    std::this_thread::sleep_for(std::chrono::microseconds(microseconds));
+    std::raise(SIGABRT);
+  };
+  const std::array threads{std::jthread(fault_after, 1000), std::jthread(fault_after, 1050),
+                           std::jthread(fault_after, 1200)};
   return LAYERBENCH_OK;
 }
 
@@ -175,6 +190,7 @@ LAYERBENCH_PLUGIN(
     {"Copy", "zeroes_odd_rows", 0, zeroes_odd_rows},
     {"Copy", "spoils", 0, spoils},
     {"Copy", "aliases", 0, aliases},
+    {"Copy", "hands_back", 0, hands_back, release},
     {"Copy", "overruns", 0, overruns},
     {"Copy", "works_after_returning", 0, works_after_returning, release},
     {"Copy", "fails", 0, [](LayerbenchCall* call) { return layerbench_fail(call, "no handle"); }},

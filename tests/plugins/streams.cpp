@@ -39,9 +39,16 @@ int beside(LayerbenchCall* call) {
 int on_ours(LayerbenchCall* call) { return copy_on(static_cast<cudaStream_t>(call->stream), call); }
 int on_the_default(LayerbenchCall* call) { return copy_on(nullptr, call); }
 
+int synchronises(LayerbenchCall* call) {
+  const int status = on_ours(call);
+  cudaStreamSynchronize(static_cast<cudaStream_t>(call->stream));
+  return status;
+}
+
 }  // namespace
 
-LAYERBENCH_PLUGIN({"Copy", "on_ours", kDLCUDA, on_ours}, {"Copy", "on_the_default", kDLCUDA, on_the_default},
+LAYERBENCH_PLUGIN({"Copy", "synchronises", kDLCUDA, synchronises}, {"Copy", "on_ours", kDLCUDA, on_ours},
+                  {"Copy", "on_the_default", kDLCUDA, on_the_default},
                   {"Copy", "waits_and_joins", kDLCUDA, beside<true, true>},
                   {"Copy", "only_waits", kDLCUDA, beside<true, false>},
                   {"Copy", "only_joins", kDLCUDA, beside<false, true>},

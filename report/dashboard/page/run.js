@@ -68,7 +68,14 @@ function panelTabs(run, cases) {
 }
 
 const casesOfRun = (run) => searched(run.machine.cases).filter((series) => series.isIn(run));
-const chosenPanel = (panels) => panels.find(({id}) => id === chosen("panel")) ?? panels[0];
+
+// A run of one family was made for its sweep.
+function chosenPanel(panels) {
+  const named = (wanted) => panels.find(({id}) => id === wanted);
+  const families = unique(casesOfRun(shownRun()).map((series) => series.family));
+  const isOneSweep = families.length === 1 && panels[0].id === "roofline";
+  return named(chosen("panel")) ?? (isOneSweep ? named("sweeps") : null) ?? panels[0];
+}
 
 const runView = {
   id: "run",
@@ -79,7 +86,7 @@ const runView = {
     return [
       machineSelect(),
       runSelect("run", "Run", [chosenMachine()], shownRun()),
-      ["sweeps", "cases"].includes(panel.id) && select("metric", "Metric", [option("", "usual rate"), metrics]),
+      ["sweeps", "cases"].includes(panel.id) && select("metric", "Metric", [option("", "TFLOP/s or GB/s"), metrics]),
       searchBox(),
     ];
   },
