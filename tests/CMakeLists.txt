@@ -26,6 +26,11 @@ add_library(trace_fuzzer OBJECT fuzz/trace_fuzzer.cpp)  # kept compiling here; s
 
 add_subdirectory(report)
 
+# For the linter; test_examples.py builds and runs them as a user would.
+add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/family/axpy.cpp)
+target_include_directories(examples PRIVATE ../include)
+target_include_directories(examples SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+
 # One set of tests for every device: the CPU, a GPU and the emulator.
 add_library(planted OBJECT support/planted.cpp)
 target_link_libraries(planted PUBLIC families)
@@ -86,6 +91,8 @@ if(HAVE_CUDA)
   target_precompile_headers(emulated_library REUSE_FROM standard_pch)
   set_target_properties(emulated_library PROPERTIES DEFINE_SYMBOL "")
   target_link_libraries(emulated_library PRIVATE all_families emulated_gpu)
+
+  emulator_add_kernels(examples ../examples/swiglu.cu)
 
   # Its CUDA calls are left for bench-emulated to provide.
   add_library(stream_cheats MODULE plugins/streams.cpp)

@@ -84,7 +84,7 @@ std::string verdict_on(const RowList& rows) {
   }
   if (speedups.empty()) return join(counts, ", ");
   constexpr double kFewSamples = 10;
-  const auto has_few = [](const Row* row) { return row->counter("samples").value_or(kFewSamples) < kFewSamples; };
+  const auto has_few = [&](const Row* row) { return row->counter("samples").value_or(kFewSamples) < kFewSamples; };
   const char* doubt = std::ranges::any_of(rows, &Row::is_disturbed) ? " (disturbed)"
                       : std::ranges::any_of(rows, has_few)          ? " (from few samples)"
                                                                     : "";

@@ -15,7 +15,7 @@ from ._case import Case, Skip
 from ._tensor import Tensor
 
 # Only some cases of their families have these.
-OPTIONAL_TENSORS = ("bias", "lengths", "mask")
+OPTIONAL_TENSORS = ("bias", "lengths", "mask", "page_table", "sinks")
 LONGEST_MESSAGE = 600
 
 
