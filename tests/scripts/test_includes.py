@@ -7,9 +7,11 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # Each may include itself and those before it.
 ORDER = [
+    "include/",
     *(f"common/{folder}/" for folder in ("base", "results", "device", "comm", "cases", "harness", "program")),
     "kernels/",
     "bench/",
+    "library/",
 ]
 FOR_REPORT = ("report/", "common/base/", "common/results/", "common/program/")
 
@@ -30,8 +32,8 @@ def place(path):
 
 
 def test_no_include_points_against_the_order():
-    found = includes("common", "kernels", "bench")
-    assert {place(file) for file, _ in found} == set(range(len(ORDER)))
+    found = includes("common", "kernels", "bench", "library")
+    assert {place(file) for file, _ in found} == set(range(1, len(ORDER)))
     assert [(file, header) for file, header in found if place(header) not in range(place(file) + 1)] == []
 
 
