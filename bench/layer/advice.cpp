@@ -31,7 +31,12 @@ Strings better_heads(const LayerShard& shard) {
     const Index heads = width / size;
     if (width == model.hidden && width % size == 0 && heads % shard.tp() == 0 &&
         (model.kv_heads == model.heads || heads % model.kv_heads == 0)) {
-      return {fmt::format("heads:{}, which makes it {}", heads, size)};
+      // Keys and values keep their width where they can, and so the model its parameters.
+      const Index keys = product({model.kv_heads, model.head_dim});
+      const bool has_fewer =
+          model.kv_heads != model.heads && keys % size == 0 && kv_heads_spread(keys / size, shard.tp());
+      return {fmt::format("heads:{}{}, which makes it {}", heads,
+                          has_fewer ? fmt::format("/kv_heads:{}", keys / size) : "", size)};
     }
   }
   return {fmt::format("head_dim:{}", round_up(model.head_dim, multiple))};

@@ -212,6 +212,11 @@ TEST(Neighbours, StayWithinTwoPercentAndCanBeSharded) {
   }
 }
 
+TEST(Advice, OnHeadsKeepsTheWidthOfGroupedKeys) {
+  EXPECT_THAT(alignment_advice(shard("llama3-8b/hidden:512/heads:16/kv_heads:4")),
+              Contains(HasSubstr("Try heads:8/kv_heads:2,")));
+}
+
 TEST(Neighbours, TradeDepthAgainstWidthAtTheSameParametersAndHeadSize) {
   for (const Model& model : built_in_models()) {
     const Case spec =

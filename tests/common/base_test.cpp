@@ -41,8 +41,8 @@ TEST(DType, IsSizedInBitsAndNeverTakenForFp32) {
   EXPECT_EQ(decode(DType::fp4_e2m1, bytes.data(), 0), 0.5);
   EXPECT_EQ(decode(DType::fp4_e2m1, bytes.data(), 1), -6);
   EXPECT_THROW(size_of(DType::fp4_e2m1), std::logic_error);
-  EXPECT_THROW(decode(DType::int32, bytes.data(), 0), std::logic_error);
-  EXPECT_THROW(find_invalid(DType::int32, bytes.data(), 1), std::logic_error);
+  EXPECT_THROW(decode(DType::int16, bytes.data(), 0), std::logic_error);
+  EXPECT_THROW(find_invalid(DType::int16, bytes.data(), 1), std::logic_error);
 }
 
 TEST(DType, RoundingErrorIsHalfTheSpacing) {
