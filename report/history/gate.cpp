@@ -105,9 +105,9 @@ void Gate::add_to(Page& page) const {
   for (const Regression& one : open_) {
     if (one.verdict == Verdict::broken) continue;
     page.paragraph(
-        fmt::format("To accept all steps at {0}, add the line '{0} # why' to {1}; for some cases only, '{0} ^{2}/ # "
-                    "why', with any regular expression",
-                    one.revision, kAcceptedFile, split(one.name, '/').front()));
+        fmt::format("To accept all steps at that revision, add a line to {}: {} # why", kAcceptedFile, one.revision));
+    page.paragraph(fmt::format("A regular expression accepts only some cases: {} ^{}/ # why", one.revision,
+                               split(one.name, '/').front()));
     break;
   }
   add_regressions(page, accepted_);

@@ -298,7 +298,7 @@ def test_a_line_accepts_only_its_revision_and_cases(tmp_path):
 
 def test_a_line_that_would_accept_nothing_or_anything_is_named(tmp_path):
     write_history(tmp_path, {"Gemm/m:1": STEP})
-    assert f"'{revision_of(10)} ^Gemm/ # why'" in report("history", tmp_path, "--fail_on=slower").out
+    assert f": {revision_of(10)} ^Gemm/ # why\n" in report("history", tmp_path, "--fail_on=slower").out
     for cases, status, said in ("Gemm/m:=n", 1, "matches no case's name"), ("[Softmax]", 2, "leave out the brackets"):
         (tmp_path / "accepted.txt").write_text(f"{revision_of(10)} {cases} # why")
         run = report("history", tmp_path, "--fail_on=slower")

@@ -115,7 +115,7 @@ def test_a_dropout_may_have_any_mask_that_is_random(bench):
 @pytest.mark.parametrize("order", ["first", "last"])
 @pytest.mark.parametrize("launch", ["stream", "graph"])
 def test_work_on_another_stream_is_caught(emulated, order, launch):
-    case = f"--case=Copy/rows:4/cols:64/launch:{launch}", "--benchmark_filter=-synchronises"
+    case = f"--case=Copy/rows:4/cols:64/launch:{launch}", "--benchmark_filter=-synchronises|spoils"
     rows = by_impl(emulated.json(STREAMS, *case, env={"EMULATOR_STREAM_ORDER": order}).rows)
     right = {impl for impl, row in rows.items() if row.get("verified")}
     # In this order of the streams, the race is won, and the work lies within the timed interval.
@@ -144,6 +144,12 @@ def test_a_crash_costs_one_row_and_the_run_goes_on(bench, tmp_path):
     assert len(file["benchmarks"]) == 4 + 4 * (2 + 4)
     assert re.findall(r"^(?:Spin|Copy)\S+", run.out, re.MULTILINE) == [row["name"] for row in file["benchmarks"]]
     assert run.out.count("Device:") == 1
+
+
+def test_a_kernel_that_leaves_the_gpu_unusable_costs_one_row(emulated):
+    run = emulated.json(STREAMS, "--case=Copy/rows:4/cols:64/impl:own,spoils_the_device,on_ours")
+    assert [row.get("verified") for row in run.rows] == [1, None, 1]
+    assert "has left the device unusable" in run.rows[1]["error_message"]
 
 
 def test_under_mpirun_a_crash_ends_the_run_and_keeps_the_rows(bench, tmp_path):

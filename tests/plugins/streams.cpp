@@ -45,9 +45,16 @@ int synchronises(LayerbenchCall* call) {
   return status;
 }
 
+// As after an illegal access, every later wait for the device fails.
+int spoils_the_device(LayerbenchCall* call) {
+  cudaStreamBeginCapture(static_cast<cudaStream_t>(call->stream), cudaStreamCaptureModeGlobal);
+  return LAYERBENCH_OK;
+}
+
 }  // namespace
 
-LAYERBENCH_PLUGIN({"Copy", "synchronises", kDLCUDA, synchronises}, {"Copy", "on_ours", kDLCUDA, on_ours},
+LAYERBENCH_PLUGIN({"Copy", "spoils_the_device", kDLCUDA, spoils_the_device},
+                  {"Copy", "synchronises", kDLCUDA, synchronises}, {"Copy", "on_ours", kDLCUDA, on_ours},
                   {"Copy", "on_the_default", kDLCUDA, on_the_default},
                   {"Copy", "waits_and_joins", kDLCUDA, beside<true, true>},
                   {"Copy", "only_waits", kDLCUDA, beside<true, false>},

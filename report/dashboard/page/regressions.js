@@ -109,7 +109,7 @@ function machineSection(found) {
       note(
         h("b.slower", "Open"),
         ", until the case is back or accepted.txt has a line ",
-        h("code", "REVISION [REGEX] # reason"),
+        h("code", "REVISION # reason"),
       ),
     open.length > 0 && stepCards(machine, open),
     changeCard(drifted, "slower", "drifted", "slower by small steps"),
