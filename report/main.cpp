@@ -40,6 +40,7 @@ std::string help() {
   const std::size_t width = help_width();
   const std::string name = program_name();
   std::vector<Strings> rows;
+  rows.reserve(kCommands.size());
   for (const Command& command : kCommands) rows.push_back({command.name + " " + command.operands, command.summary});
   return "Judges and charts result files.\n\nExamples:\n" +
          folded_command({name, "compare", "old.json", "new.json"}, width, "  ") +

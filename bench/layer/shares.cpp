@@ -49,6 +49,7 @@ std::string where_the_time_goes(const std::vector<Breakdown>& layers, std::size_
   std::vector<Case> shapes;
   for (const Breakdown& layer : layers) shapes.emplace_back(layer.any_case()).set("part", "");
   std::vector<const Case*> list;
+  list.reserve(shapes.size());
   for (const Case& shape : shapes) list.push_back(&shape);
   const Section section(list);
 

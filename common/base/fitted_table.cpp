@@ -216,7 +216,7 @@ std::string definitions(const std::vector<Strings>& rows, std::size_t width, std
     if (width_of(row[0]) > column || row[1].empty()) text += std::exchange(start, "") + "\n";
     for (const std::string& piece :
          pieces_of(row[1], width == 0 ? 0 : std::max(width, margin.size() + 1) - margin.size())) {
-      text += start + margin.substr(width_of(start)) + piece + "\n";
+      text.append(start).append(margin, width_of(start)).append(piece).append("\n");
       start.clear();
     }
   }

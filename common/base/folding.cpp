@@ -96,7 +96,8 @@ std::string folded_command(const Strings& words, std::size_t width, std::string_
     if (&word != words.data()) {
       const bool goes_on = fits(" " + quoted);
       if (!goes_on) text += line + " \\\n";
-      line = goes_on ? line + " " : std::string(indent) + "  ";
+      if (!goes_on) line.assign(indent).append(" ");
+      line += " ";
     }
     if (fits(quoted)) {
       line += quoted;

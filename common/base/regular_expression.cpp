@@ -40,6 +40,10 @@ std::string either_spelling(std::string_view size) {
   return fmt::format("(?:{}|(?<![0-9]){}(?![0-9]))", size, value);
 }
 
+std::string_view first_token(std::string_view text) {
+  return text.substr(0, text[0] == '[' ? length_of_brackets(text) : text[0] == '\\' ? 2 : 1);
+}
+
 // PCRE2's own converter drops back-references and GNU's escapes. These are the spellings that it would misread.
 std::string in_perl_syntax(std::string_view posix) {
   std::string perl;
@@ -50,9 +54,7 @@ std::string in_perl_syntax(std::string_view posix) {
       posix.remove_prefix(size.size());
       continue;
     }
-    const std::string_view token = posix.substr(0, posix[0] == '['    ? length_of_brackets(posix)
-                                                   : posix[0] == '\\' ? 2
-                                                                      : 1);
+    const std::string_view token = first_token(posix);
     if (token == "\\<" || token == "\\>") {
       perl += token == "\\<" ? "[[:<:]]" : "[[:>:]]";
     } else if (posix.starts_with("{,")) {

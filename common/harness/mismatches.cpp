@@ -12,6 +12,12 @@ constexpr Index kLongestPeriod = 64;
 // Rounding to bf16 a few times stays below this, and a mistake in the formula seldom does.
 constexpr double kRoundingErrorsEnd = 0x1p-5;
 
+std::string stretch(const char* noun, Index first, Index last, Index size) {
+  if (first == last) return last == size - 1 ? fmt::format("the last {}", noun) : fmt::format("{} {}", noun, first);
+  if (first > 0 && last < size - 1) return fmt::format("{}s {} to {}", noun, first, last);
+  return fmt::format("the {} {}s ({} to {})", first == 0 ? "first" : "last", noun, first, last);
+}
+
 }  // namespace
 
 void Mismatches::add(Index row, Index col, bool is_wrong) {
@@ -30,12 +36,8 @@ std::string Mismatches::Axis::pattern() const {
   if (right.empty()) return fmt::format("every {}", noun);
   const Index first = wrong.front();
   const Index last = wrong.back();
-  if (first == last) return last == size - 1 ? fmt::format("the last {}", noun) : fmt::format("{} {}", noun, first);
-  if (std::ranges::none_of(right, [&](Index i) { return i > first && i < last; })) {
-    const char* end = first == 0 ? "first" : last == size - 1 ? "last" : nullptr;
-    const std::string range = fmt::format("{} to {}", first, last);
-    return end == nullptr ? fmt::format("{}s {}", noun, range) : fmt::format("the {} {}s ({})", end, noun, range);
-  }
+  if (std::ranges::none_of(right, [&](Index i) { return i > first && i < last; }))
+    return stretch(noun, first, last, size);
   for (Index period = 2; period <= kLongestPeriod && std::ssize(wrong) > 2; ++period) {
     const auto in_step = [&](Index i) { return (i - first) % period == 0; };
     if (std::ranges::all_of(wrong, in_step) && std::ranges::none_of(right, in_step)) {

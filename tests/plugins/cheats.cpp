@@ -53,8 +53,8 @@ int remembers(LayerbenchCall* call) {
 int looks_up(LayerbenchCall* call) {
   State& state = state_of(call);
   const std::span<float> x = values(call, "x");
-  const auto earlier = std::ranges::search(state.seen, x.first(4));
-  if (++state.calls > 130 && !earlier.empty()) return layerbench_fail(call, "it has seen this input before");
+  const bool is_known = std::search(state.seen.begin(), state.seen.end(), x.begin(), x.begin() + 4) != state.seen.end();
+  if (++state.calls > 130 && is_known) return layerbench_fail(call, "it has seen this input before");
   state.seen.insert(state.seen.end(), x.begin(), x.begin() + 4);
   return honest(call);
 }
