@@ -16,6 +16,7 @@ CASES = [
     "BatchedGemm/batch:3/m:9/n:17/k:45/layout:mk_nk,mk_kn,km_kn",
     "Attention/batch:2/heads:4/kv_heads:2/seq:1,19,70/kv_seq:70/head_dim:40/window:0,9",
     "Attention/batch:1/heads:2/kv_heads:2/seq:19/kv_seq:600/head_dim:64/mask:none",
+    "Rotary/tokens:33/heads:3/head_dim:8,70",
     "Softmax/batch:5/rows:17/cols:9,515/mask:causal,none,padding",
     *(f"{family}/{MATRIX}" for family in ("LayerNorm", "RmsNorm", "BiasGelu", "SwiGlu", "Copy")),
     *(f"{family}/{MATRIX}/p:0,0.1,0.9" for family in ("Dropout", "BiasDropoutAdd")),
