@@ -142,7 +142,8 @@ const Registrar attention_family(
      .work = "O = softmax(Q K^T / sqrt(head_dim)) V: FLOPs = 2 P (head_dim + v_dim), with P visible pairs of a query "
              "and a key over all heads; bytes = Q, O, and the visible K and V once for each KV head",
      .example = "batch:1/heads:8/kv_heads:2/seq:256..1Kx2/head_dim:128",
-     .smoke = {"batch:2/heads:4/kv_heads:2/seq:33/head_dim:64/dtype:bf16",
+     // So few queries that CUDA has a kernel without cuDNN too.
+     .smoke = {"batch:2/heads:4/kv_heads:2/seq:13/head_dim:64/kv_seq:33/dtype:bf16",
                "batch:2/heads:4/kv_heads:2/seq:1/head_dim:64/kv_seq:70/page:16/dtype:bf16"},
      .smoke_on_cuda = {"batch:2/heads:4/kv_heads:2/seq:1/head_dim:64/kv_seq:70/page:16/algo:tuned/launch:graph"},
      // cuDNN refuses sinks with one query.

@@ -7,7 +7,7 @@ function(instrument_cuda_sources directory)
       get_filename_component(source ${source} ABSOLUTE BASE_DIR ${directory})
       file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
       # As CUDA_SOURCE in coverage.py, which fails if one of its files has no counts.
-      if(name MATCHES "(^|/)cuda/|\\.cu$" AND NOT name MATCHES "^tests/")
+      if(name MATCHES "(^|/)cuda/|\\.cu$" AND NOT name MATCHES "^(tests|examples)/")
         set_property(SOURCE ${source} DIRECTORY ${directory} APPEND PROPERTY
                      COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CXX>:--coverage;-O0>")
         set_property(SOURCE ${source} DIRECTORY ${directory} PROPERTY SKIP_PRECOMPILE_HEADERS ON)  # made for other flags

@@ -15,7 +15,7 @@ from .build import ROOT, compilations, compiled_kernels
 from .kernel import short_names
 from .table import print_table
 
-CUDA_SOURCE = re.compile(r"(?!tests/|build)((.*/)?cuda/|.*\.cuh?$)")
+CUDA_SOURCE = re.compile(r"(?!tests/|examples/|build)((.*/)?cuda/|.*\.cuh?$)")
 LEAST_COVERAGE = 0.9
 
 
